@@ -1,0 +1,116 @@
+"""Runs a strategy on a ledger: trials become arrays, are replayed through `update`, and `propose` gives a batch."""
+
+import functools
+import math
+import threading
+from typing import Any
+
+import numpy as np
+import threadpoolctl
+
+from cenas_core import events as ev
+from cenas_core.ledger import Delivery, Ledger
+from cenas_core.problem import Problem
+from cenas_core.strategy import History, Results, Strategy
+from cenas_core.trial import Trial
+from cenas_core.variables import Array
+
+_BLAS_IN_USE = threading.RLock()  # the thread count is the process's, so limits on it must nest
+
+
+@functools.cache
+def _blas() -> threadpoolctl.ThreadpoolController:
+    import scipy.linalg  # noqa: F401  loads SciPy's own BLAS, so that the controller finds it
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+class Driver:
+    """All that it holds follows from the ledger, and is only kept so that an ask need not derive it again."""
+
+    def __init__(self, problem: Problem, strategy: Strategy[Any], seed: int | None) -> None:
+        self.problem, self.strategy, self.seed = problem, strategy, seed
+        self._start = strategy.start(problem)
+        self._source: tuple[Ledger, int] | None = None
+
+    def _reset(self) -> None:
+        self._state = self._start
+        self._rows: list[Array | None] = []  # by trial id; None outside the present space
+        self._taken: set[bytes] = set()
+        self._finished = self._delivered = self._size = 0
+        F, G = self.problem.arrays([])
+        self._tables = [np.empty((0, len(self.problem.space))), F, G]  # the history, with room to grow
+        self._places: dict[int, int] = {}  # a trial's row in the history
+
+    def propose(self, ledger: Ledger, n: int) -> ev.Propose:
+        if self._source != (ledger, ledger.revision):
+            self._reset()
+        self._source = None  # until it has caught up whole
+        # One BLAS thread is faster on matrices this small, leaves the cores to evaluations, and repeats exactly.
+        with _BLAS_IN_USE, _blas().limit(limits=1):
+            history = self._catch_up(ledger)
+            self._source = (ledger, ledger.revision)
+            state = self._update(self._state, ledger.loose, ledger) if ledger.loose else self._state
+            pending = np.array([self._rows[t.id] for t in self._inside(ledger.pending.values())])
+            seed = int.from_bytes(ledger.search.encode()) if self.seed is None else self.seed
+            rng = np.random.default_rng([seed, len(ledger.batches)])
+            proposal = self.strategy.propose(state, history, pending.reshape(-1, len(self.problem.space)), n, rng)
+        X = np.asarray(proposal.X, float)
+        if X.size and X.shape[1:] != (len(self.problem.space),):
+            raise ValueError(f"a proposal needs a row for each point and a column for each variable, not {X.shape}")
+        X, slots = history.admit(X.reshape(-1, len(self.problem.space)))
+        points = self._points(X, slots.tolist())
+        for _ in range(1000):
+            if points:
+                stats: Any = {k: float(v) if math.isfinite(v) else str(float(v)) for k, v in proposal.stats.items()}
+                return ev.Propose(points, {name: ev.Packed.of(value) for name, value in proposal.note.items()}, stats)
+            points = self._points(history.sample(1, rng), [-1])
+        raise ValueError("the known formulas gave NaN or infinity at 1000 random points; make them finite")
+
+    def _points(self, X: Array, slots: list[int]) -> list[ev.Point]:
+        points = map(ev.Point, self.problem.space.decode(X), self.problem.computed(X), slots)
+        return [point for point in points if all(map(math.isfinite, point.known.values()))]
+
+    def _inside(self, trials: Any) -> list[Trial]:
+        return [trial for trial in trials if self._rows[trial.id] is not None and not trial.retracted]
+
+    def _catch_up(self, ledger: Ledger) -> History:
+        space = self.problem.space
+        fresh = [(trial.id, trial.params) for trial in ledger.trials[len(self._rows) :]]
+        self._rows += [None] * len(fresh)
+        fresh = [(id, params) for id, params in fresh if id >= ledger.inherited or params in space]
+        for (id, _), row in zip(fresh, space.encode([params for _, params in fresh]), strict=True):
+            self._rows[id] = row
+            self._taken.add(row.tobytes())
+            if self.problem.canonical and id < ledger.inherited:
+                self._taken.add(self.problem.canonical_row(row.tobytes()).tobytes())
+        self._append(self._inside(ledger.finished[self._finished :]))
+        self._finished = len(ledger.finished)
+        for delivery in ledger.deliveries[self._delivered :]:
+            self._state = self._update(self._state, delivery, ledger)
+        self._delivered = len(ledger.deliveries)
+        X, F, G = (table[: self._size] for table in self._tables)
+        X.flags.writeable = F.flags.writeable = G.flags.writeable = False
+        return History(X, F, G, self.problem, self._taken)
+
+    def _append(self, trials: list[Trial]) -> None:
+        if not trials:
+            return
+        end = self._size + len(trials)
+        if end > len(self._tables[0]):
+            self._tables = [np.resize(table, (2 * end, table.shape[1])) for table in self._tables]
+        X, (F, G) = [self._rows[trial.id] for trial in trials], self.problem.arrays([t.values for t in trials])
+        for table, rows in zip(self._tables, (X, F, G), strict=True):
+            table[self._size : end] = rows
+        self._places.update((trial.id, place) for place, trial in enumerate(trials, self._size))
+        self._size = end
+
+    def _update(self, state: Any, delivery: Delivery, ledger: Ledger) -> Any:
+        ids = [trial.id for trial in self._inside(delivery.trials)]
+        if delivery.note is None and not ids:
+            return state
+        places = [self._places[id] for id in ids]
+        X, F, G = (table[places] for table in self._tables)
+        note = None if delivery.note is None else {name: packed.array() for name, packed in delivery.note.items()}
+        slots = np.array([-1 if note is None else ledger.slots[id] for id in ids], int)
+        return self.strategy.update(state, Results(X, F, G, note, slots))

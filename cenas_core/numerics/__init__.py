@@ -1,0 +1,1 @@
+"""Functions on arrays. Objectives are minimised, and the symbols are those of the papers."""

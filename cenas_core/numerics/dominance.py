@@ -1,0 +1,112 @@
+"""Pareto dominance, and the ways of choosing among points that do not dominate each other."""
+
+from typing import Literal
+
+import moocore
+import numpy as np
+
+from cenas_core.variables import Array
+
+Spread = Literal["crowding", "hypervolume"]
+
+
+def normalise(F: Array, over: Array | None = None) -> Array:
+    """Each objective mapped to [0, 1] over the rows of `over`, or its own. A constant one is only shifted."""
+    over = F if over is None else over
+    low, high = over.min(axis=0) / 2, over.max(axis=0) / 2  # halves cannot overflow
+    with np.errstate(over="ignore"):
+        return np.clip((F / 2 - low) / np.where(high > low, high - low, 0.5), -1e30, 1e30)
+
+
+def dominates(A: Array, B: Array) -> Array:
+    """Whether each row of A dominates each row of B, as a matrix."""
+    return (A[:, None] <= B).all(axis=2) & (A[:, None] < B).any(axis=2)
+
+
+def nondominated(F: Array) -> Array:
+    """A mask of the first front. Equal rows all stay."""
+    if F.shape[1] == 1 or not len(F):
+        return F[:, 0] == F.min(initial=np.inf)
+    return moocore.is_nondominated(F, keep_weakly=True)
+
+
+def ranks(F: Array, violation: Array | None = None) -> Array:
+    """The front of each row, from 0. Infeasible rows come after all feasible ones, in order of their violation."""
+    violation = np.zeros(len(F)) if violation is None else violation
+    feasible = violation == 0
+    rank = np.zeros(len(F), int)
+    if feasible.any():
+        order = F[feasible, 0] if F.shape[1] == 1 else moocore.pareto_rank(F[feasible])
+        rank[feasible] = np.unique(order, return_inverse=True)[1]
+    if not feasible.all():
+        rank[~feasible] = rank.max() + feasible.any() + np.unique(violation[~feasible], return_inverse=True)[1]
+    return rank
+
+
+def hypervolume(F: Array, reference: Array) -> float:
+    F = F[(reference > F).all(axis=1)]
+    if F.shape[1] == 1 or not len(F):
+        return float((reference - F).max(initial=0))
+    return float(moocore.hypervolume(F, ref=reference))
+
+
+def crowding(F: Array) -> Array:
+    """NSGA-II's crowding distance within one front. A repeat of an earlier row gets 0."""
+    distinct, first = np.unique(normalise(F), axis=0, return_index=True)
+    distance = np.zeros(len(F))
+    for column in distinct.T:
+        order = np.argsort(column, kind="stable")
+        if column[order[0]] < column[order[-1]] or len(distinct) == 1:
+            distance[first[order[1:-1]]] += column[order[2:]] - column[order[:-2]]
+            distance[first[order[[0, -1]]]] = np.inf
+    return distance
+
+
+def contributions(F: Array) -> Array:
+    """The hypervolume that only each point of one front dominates, normalised; infinite for the extremes."""
+    volume = moocore.hv_contributions(normalise(F), ref=np.full(F.shape[1], 2.0))
+    volume[F.argmin(axis=0)] = np.inf
+    return volume
+
+
+def survivors(F: Array, violation: Array, n: int, by: Spread = "crowding") -> Array:
+    """The rows of the best `n`, best first: whole fronts, then the best spread of the front that overflows."""
+    rank = ranks(F, violation)
+    if F.shape[1] == 1:
+        return np.argsort(rank, kind="stable")[:n]
+    chosen: list[int] = []
+    for level in range(rank.max(initial=-1) + 1):
+        front, room = np.flatnonzero(rank == level), n - len(chosen)
+        if room <= 0:
+            break
+        if len(front) > 2 and not violation[front[0]]:
+            while by == "hypervolume" and len(front) > room:  # one at a time, since each removal changes the rest
+                front = np.delete(front, len(front) - 1 - contributions(F[front])[::-1].argmin())
+            spread = contributions if by == "hypervolume" else crowding
+            front = front[np.argsort(-spread(F[front]), kind="stable")]
+        chosen += front[:room].tolist()
+    return np.array(chosen, int)
+
+
+def knee(F: Array) -> int:
+    """The row of a front that bulges most towards the ideal point, or the most balanced one if none bulges."""
+    unit = normalise(F)
+    total = unit.sum(axis=1)
+    bulges = total.min() < total[unit.argmin(axis=0)].min() - 1e-9
+    return int(total.argmin() if bulges else np.lexsort([total, unit.max(axis=1)])[0])
+
+
+def trade_off(F: Array, radius: float = 0.125) -> Array:
+    """For each point of a front, the least ratio of loss to gain in moving to a neighbour. Knees score high.
+
+    It is the trade-off rule of NSGANetV2 (Lu et al., 2020), with at least 2m neighbours. Objectives are minimised.
+    """
+    unit = normalise(F)
+    score = np.zeros(len(F))
+    for i, point in enumerate(unit):
+        moves = unit[(unit < point).any(axis=1)] - point
+        if len(moves):
+            distance = np.linalg.norm(moves, axis=1)
+            moves = moves[distance <= max(radius, np.sort(distance)[: 2 * F.shape[1]][-1])]
+            score[i] = (np.maximum(moves, 0).sum(axis=1) / np.maximum(-moves, 0).sum(axis=1)).min()
+    return score

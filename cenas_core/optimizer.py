@@ -1,0 +1,262 @@
+"""The one ask/tell front: it validates each call, and records it as events."""
+
+import math
+import operator
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
+
+import msgspec
+
+from cenas_core import events as ev
+from cenas_core import strategies
+from cenas_core.driver import Driver
+from cenas_core.journal import Journal, MemoryJournal
+from cenas_core.ledger import Ledger, spelling
+from cenas_core.problem import Limits, Problem, Values
+from cenas_core.record import Record, Trials
+from cenas_core.redeclare import redeclare
+from cenas_core.space import Params
+from cenas_core.strategy import Strategy
+from cenas_core.trial import Exhausted, Trial
+from cenas_core.variables import Variable, plain
+
+MAX_COUNT = 100_000  # trials in one ask_many, and repeats of one point
+MAX_REASON = 20_000  # characters; the end of a longer one is kept
+RETRIES = 2  # times that a trial is handed out again after its worker or run died
+
+
+class Optimizer(Record):
+    """Decides what to try next, and never evaluates. Threads may share one, and processes may share its journal."""
+
+    def __init__(
+        self,
+        space: Mapping[str, Variable],
+        objectives: Mapping[str, str],
+        *,
+        known: Mapping[str, Callable[[Params], float]] | None = None,
+        constraints: Mapping[str, Limits] | None = None,
+        canonical: Callable[[Params], Params] | None = None,
+        strategy: Strategy[Any] | str | None = None,
+        seed: int | None = None,
+        journal: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._problem = Problem(space, objectives, known, constraints, canonical)
+        self.strategy = strategies.resolve(strategy)
+        self._driver = Driver(self._problem, self.strategy, None if seed is None else _count(seed, "seed", math.inf))
+        self._declaration = ev.Declaration.of(self._problem, self.strategy)
+        self._accepted: ev.Declaration | None = None
+        self._closed = False
+        super().__init__(MemoryJournal() if journal is None else Journal(journal))
+        self._declare()
+
+    def _declare(self) -> None:
+        ledger = self._sync()
+        events = redeclare(ledger, self._problem, self._declaration)
+        if events or (isinstance(self._journal, Journal) and self._journal.torn):
+            with self._writing() as ledger:
+                if events := redeclare(ledger, self._problem, self._declaration):
+                    self._record(*events)
+                elif isinstance(self._journal, Journal):
+                    self._journal.drop_torn()
+
+    @contextmanager
+    def _writing(self) -> Iterator[Ledger]:
+        if self._closed:
+            raise ValueError("this Optimizer is closed; make a new one on the same journal")
+        with self._mutex, self._journal.lock():
+            yield self._sync()
+
+    def _record(self, *events: ev.Event) -> None:
+        self._journal.append(list(events))
+        self._sync()
+
+    def ask(self) -> Trial:
+        """The next trial. Raises Exhausted when no admissible point is left."""
+        return self._ask(1)[0]
+
+    def ask_many(self, n: int | None = None) -> list[Trial]:
+        """`n` trials, or by default the strategy's natural batch. Fewer come only when the space runs out."""
+        return Trials(self._ask(n if n is None else _count(n, "n", MAX_COUNT)))
+
+    def _ask(self, n: int | None, owner: str | None = None, budget: float = math.inf) -> list[Trial]:
+        trials: list[Trial] = []
+        with self._writing() as ledger:
+            self._require_own_declaration(ledger)
+            while len(trials) < (1 if n is None else n):
+                room = max(budget - len(ledger.trials), 0)
+                waiting = len(ledger.enqueued) + len(ledger.proposed)
+                wanted = math.inf if n is None else n - len(trials)
+                events: list[ev.Event] = []
+                if room and not waiting and not ledger.released:
+                    try:
+                        proposal = self._driver.propose(ledger, 1 if n is None else int(min(wanted, room)))
+                    except Exhausted:
+                        if trials:
+                            break
+                        raise
+                    events, waiting = [proposal], len(proposal.points)
+                count = int(min(wanted, len(ledger.released) + min(waiting, room)))
+                if not count:
+                    break
+                ids = [*sorted(ledger.released), *range(len(ledger.trials), len(ledger.trials) + count)][:count]
+                self._record(*events, *(ev.Ask(id, owner) for id in ids))
+                trials += [ledger.trials[id] for id in ids]
+        return trials
+
+    def _require_own_declaration(self, ledger: Ledger) -> None:
+        if ledger.declaration is not self._accepted:
+            if msgspec.json.encode(ledger.declaration) != msgspec.json.encode(self._declaration):
+                raise ValueError("another Optimizer has since changed this journal's declaration; open it again")
+            self._accepted = ledger.declaration
+
+    def _find(self, ledger: Ledger, trial: Trial | int, pending: bool = True) -> Trial:
+        if isinstance(trial, Trial):
+            if trial.search != ledger.search:
+                raise ValueError(f"trial {trial.id} is from another optimizer; use add(trial.params, values)")
+            return ledger.expect(trial.id, pending)
+        if isinstance(trial, bool) or not hasattr(trial, "__index__"):
+            raise TypeError(f"give the Trial that ask returned, or its id, not {trial!r:.80}; add() takes params")
+        return ledger.expect(operator.index(trial), pending)
+
+    def tell(self, trial: Trial | int, values: Any, info: Mapping[str, Any] | None = None) -> None:
+        """Records a result: a mapping, a sequence or one number. NaN or infinity fails the trial."""
+        told = self._problem.read(values)
+        with self._writing() as ledger:
+            found = self._find(ledger, trial)
+            if any(name not in told and name not in found.known for name in ledger.problem.outcomes):
+                raise ValueError(f"this journal now needs {ledger.problem.outcomes}; open it again")
+            self._record(_result(found.id, told, info))
+
+    def fail(self, trial: Trial | int, reason: object = "failed", info: Mapping[str, Any] | None = None) -> None:
+        """The point is bad: the search learns to avoid its region."""
+        with self._writing() as ledger:
+            self._record(ev.Fail(self._find(ledger, trial).id, _text(reason), _json(info)))
+
+    def release(self, trial: Trial | int) -> None:
+        """The worker was lost: the same trial is handed out again."""
+        with self._writing() as ledger:
+            self._record(ev.Release(self._find(ledger, trial).id))
+
+    def retract(self, trial: Trial | int, reason: object = "retracted") -> None:
+        """The result was wrong: it leaves the front and the models."""
+        with self._writing() as ledger:
+            self._record(ev.Retract(self._find(ledger, trial, pending=False).id, _text(reason)))
+
+    def _point(self, params: Mapping[str, Any]) -> ev.Point:
+        point = self._problem.point(params)
+        known = self._problem.compute(point)
+        if not all(map(math.isfinite, known.values())):
+            raise ValueError(f"a known formula is not finite at {point}: {known}")
+        return ev.Point(point, known)
+
+    def add(self, params: Mapping[str, Any], values: Any, info: Mapping[str, Any] | None = None) -> Trial:
+        """A result from elsewhere. It steers the search like any other."""
+        return self.add_many([(params, values, info)])[0]
+
+    def add_many(self, results: Iterable[tuple[Any, ...]]) -> list[Trial]:
+        """Adds all of these (params, values) or (params, values, info), or none. Values of None are a failure."""
+        rows = []
+        for params, values, *info in results:
+            point = self._point(params)
+            if isinstance(values, Mapping):  # another search's trial.values hold the known ones too
+                values = {k: v for k, v in values.items() if not (k in point.known and v == point.known[k])}
+            rows.append((point, None if values is None else self._problem.read(values), info[0] if info else None))
+        with self._writing() as ledger:
+            self._require_own_declaration(ledger)
+            first = len(ledger.trials)
+            events: list[ev.Event] = []
+            for id, (point, told, facts) in enumerate(rows, first):
+                failure = ev.Fail(id, "failed elsewhere", _json(facts))
+                events += [ev.Add(id, point), failure if told is None else _result(id, told, facts)]
+            if events:
+                self._record(*events)
+            return Trials(ledger.trials[first:])
+
+    def enqueue(self, params: Mapping[str, Any], repeats: int = 1) -> None:
+        """Asks this point first, until it has that many trials."""
+        point, repeats = self._point(params), _count(repeats, "repeats", MAX_COUNT)
+        key = spelling(point.params)
+        with self._writing() as ledger:
+            self._require_own_declaration(ledger)
+            have = sum(not trial.retracted for trial in ledger.repeats().get(key, []))
+            have += sum(p.params == point.params and spelling(p.params) == key for p in ledger.enqueued)
+            if repeats > have:
+                self._record(ev.Enqueue(point, repeats - have))
+
+    @contextmanager
+    def lease(self) -> Iterator["Lease"]:
+        """For loops such as `run`: its trials are handed out again if it ends, or dies, without their results."""
+        lease = Lease(self, uuid.uuid4().hex)
+        with self._journal.presence(lease.owner):
+            try:
+                yield lease
+            finally:
+                with self._writing() as ledger:
+                    if held := [id for id, owner in ledger.owners.items() if owner == lease.owner]:
+                        self._record(*map(ev.Release, held))
+
+    def close(self) -> None:
+        """Refuses further changes. Every result is on disk already, and can still be read."""
+        self._closed = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Lease:
+    """Asks for trials in the name of one living run."""
+
+    def __init__(self, optimizer: Optimizer, owner: str) -> None:
+        self._optimizer, self.owner = optimizer, owner
+
+    def ask(self, n: int, budget: float = math.inf) -> list[Trial]:
+        """Up to `n` trials, those of dead runs first. Makes no new one once the journal holds `budget`."""
+        with self._optimizer._writing() as ledger:
+            others = set(ledger.owners.values()) - {self.owner}
+            dead = {owner for owner in others if not self._optimizer._journal.is_present(owner)}
+            for id in [id for id, owner in ledger.owners.items() if owner in dead]:
+                self.lose(id, "the run that held it died")
+            return self._optimizer._ask(n, self.owner, budget)
+
+    def lose(self, trial: Trial | int, reason: str) -> None:
+        """Releases a trial whose worker died. Once that has happened too often, the point is to blame, and fails."""
+        with self._optimizer._writing() as ledger:
+            id = self._optimizer._find(ledger, trial).id
+            failure = ev.Fail(id, _text(f"lost {RETRIES + 1} times: {reason}"))
+            self._optimizer._record(ev.Release(id, lost=True) if ledger.losses[id] < RETRIES else failure)
+
+
+def _count(value: Any, what: str, most: float) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{what} must be a whole number, not {value!r:.80}")
+    if not 0 <= value <= most:
+        raise ValueError(f"{what} must be from 0 to {most}, not {value}")
+    return operator.index(value)
+
+
+def _result(id: int, told: Values, info: Mapping[str, Any] | None) -> ev.Tell | ev.Fail:
+    for name, value in told.items():
+        if not math.isfinite(value):
+            return ev.Fail(id, f"{name} is {value}", _json(info))
+    return ev.Tell(id, told, _json(info))
+
+
+def _text(reason: object) -> str:
+    text = reason if isinstance(reason, str) else repr(reason)
+    return text[-MAX_REASON:].encode(errors="backslashreplace").decode()
+
+
+def _json(info: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """`info` as the journal will give it back. An object that JSON lacks becomes its text, and costs no result."""
+    if info is None:
+        return None
+    if not isinstance(info, Mapping):
+        raise TypeError(f"info must be a mapping, as in {{'model': '7.pt'}}, not {info!r:.80}")
+    encoded = msgspec.json.encode(dict(info), enc_hook=lambda v: plain(v) if hasattr(v, "tolist") else str(v))
+    return msgspec.json.decode(encoded)

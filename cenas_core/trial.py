@@ -1,0 +1,65 @@
+"""What the user gets back."""
+
+import copy
+from typing import Any, Literal
+
+import attrs
+
+from cenas_core.problem import Values
+from cenas_core.space import Params
+from cenas_core.variables import plain
+
+
+class Exhausted(Exception):
+    """No admissible point is left to ask."""
+
+
+@attrs.define(repr=False, on_setattr=attrs.setters.NO_OP)
+class Trial:
+    """One evaluation. It follows its optimizer: after `tell`, the same object is done.
+
+    `params`, `values` and `info` are copies, so changing them changes no record.
+    """
+
+    id: int
+    _params: Params
+    known: Values = attrs.field(factory=dict)
+    batch: int | None = None  # None for an added or enqueued point
+    search: str = attrs.field(default="", eq=False)  # the search that it belongs to
+    status: Literal["pending", "done", "failed"] = "pending"
+    _values: Values | None = None
+    _info: dict[str, Any] | None = None
+    error: str | None = None
+    retracted: bool = False  # failed because its result was withdrawn, which says nothing about the point
+
+    @property
+    def params(self) -> Params:
+        return {name: plain(value) if type(value) is list else value for name, value in self._params.items()}
+
+    @property
+    def values(self) -> Values:
+        """Every outcome by name, in the user's own signs. Empty unless the trial is done."""
+        return {} if self._values is None else self._values | self.known
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return copy.deepcopy(self._info or {})
+
+    def __hash__(self) -> int:
+        return self.id
+
+    def __repr__(self) -> str:
+        def short(items: dict[str, Any]) -> str:
+            return ", ".join(f"{k}={v:.6g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in items.items())
+
+        outcome = short(self.values) or "".join((self.error or "").strip().splitlines()[-1:])
+        return f"<Trial {self.id} {self.status}{': ' if outcome else ''}{outcome} | {short(self.params)}>"
+
+
+@attrs.frozen
+class Batch:
+    """The trials of one proposal, such as a generation, and what the strategy measured while making it."""
+
+    number: int
+    stats: dict[str, float]
+    trials: list[Trial] = attrs.field(factory=list, repr=lambda trials: str([trial.id for trial in trials]))
