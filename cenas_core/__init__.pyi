@@ -4,6 +4,17 @@ from .problem import Problem as Problem
 from .record import Record as Record
 from .record import Trials as Trials
 from .record import read_journal as read_journal
+from .strategies.cenas.labels import alpha_dominates as alpha_dominates
+from .strategies.cenas.labels import divide_data as divide_data
+from .strategies.cenas.labels import imbalance_rate as imbalance_rate
+from .strategies.cenas.labels import label_samples as label_samples
+from .strategies.cenas.references import cluster_by_angle as cluster_by_angle
+from .strategies.cenas.references import knee_references as knee_references
+from .strategies.cenas.references import select_references as select_references
+from .strategies.cenas.selection import area_under_curve as area_under_curve
+from .strategies.cenas.selection import filter_offspring as filter_offspring
+from .strategies.cenas.selection import select_survivors as select_survivors
+from .strategies.cenas.strategy import CENAS as CENAS
 from .strategies.nsga2 import NSGA2 as NSGA2
 from .strategies.random_search import RandomSearch as RandomSearch
 from .strategy import History as History
@@ -11,6 +22,7 @@ from .strategy import Points as Points
 from .strategy import Proposal as Proposal
 from .strategy import Results as Results
 from .strategy import Strategy as Strategy
+from .surrogates.esvm import train_ensemble as train_ensemble
 from .trial import Batch as Batch
 from .trial import Exhausted as Exhausted
 from .trial import Trial as Trial

@@ -145,7 +145,7 @@ class History(Points):
 
 @runtime_checkable
 class Strategy(Protocol[State]):
-    """A frozen value whose fields are its options. Resuming replays results through `update`, so it has no other memory.
+    """A frozen value whose fields are its options. It remembers nothing: resuming replays results through `update`.
 
     An optional class attribute `version` is raised when notes change their meaning.
     """

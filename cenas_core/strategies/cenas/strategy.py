@@ -1,0 +1,122 @@
+"""Algorithm 1: the main loop of CENAS. One generation is one `propose` and one `update`."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from cenas_core.numerics import dominance, variation
+from cenas_core.problem import Problem
+from cenas_core.space import Params
+from cenas_core.strategies import options
+from cenas_core.strategies.cenas import labels, references, selection
+from cenas_core.strategy import History, Points, Proposal, Results
+from cenas_core.surrogates.esvm import train_ensemble
+from cenas_core.variables import Array
+
+ARCHIVE = 500  # the most recent results that the classifier learns from, beside the population
+T = dict(refit=0, tour=0, cross=0.0, extra=0.0)
+
+def _named_or(attribute: str, *names: str | None) -> Any:
+    """A field for one of the names, or for a researcher's own part, which has that attribute."""
+
+    def check(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+        if not (value in names if isinstance(value, str | None) else hasattr(value, attribute)):
+            raise ValueError(f"{field.name} must be one of {list(names)}, or have {attribute}(); got {value!r}")
+
+    return attrs.field(default=names[0], validator=check)
+
+
+@attrs.frozen(kw_only=True)
+class CENAS:
+    """Pareto evolution in which a classifier skips the children that it expects to be dominated."""
+
+    population_size: int = options.whole(20, low=2)
+    offspring: int = options.whole(20)
+    classifier: Any = _named_or("fit", "esvm", "rasm", None)
+    ensemble_size: int = options.whole(11)
+    auc_threshold: float = options.real(0.6, high=1)
+    references: Any = _named_or("__call__", "clusters", "random", "knees")
+    cluster_threshold: int = options.whole(3)
+    domination: str = options.one_of("alpha", "pareto")
+    imbalance_limit: float = options.real(4, low=1)
+    archive: str = options.one_of("all", "paper")
+    mutation: Callable[[Params, np.random.Generator], Params] | None = _named_or("__call__", None)
+
+    def start(self, problem: Problem) -> Points:
+        return Points.none(problem)
+
+    def propose(self, state: Points, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
+        if len(state) < self.population_size or state.failed.all():
+            return Proposal(history.sample(self.population_size, rng))
+        features = history.problem.space.features
+        leaders = state[state.violation == state.violation[0]]
+        F = dominance.normalise(leaders.F)
+        boundary = self._references(F, rng)
+        nearest = np.linalg.norm(boundary[:, None] - F, axis=2).argmin(axis=1)  # a centre is no design; these are
+        pool = state[~state.failed] + leaders[nearest]
+        if T["tour"]:
+            r = dominance.ranks(pool.F); pool = pool[(r <= T["tour"]-1)]
+        children = self._reproduce(pool, history, rng)
+        if not len(children):
+            return Proposal(history.sample(self.offspring, rng))
+
+        archive = state[: len(state) // 2] if self.archive == "paper" else history[-ARCHIVE:]
+        fit = archive.violation <= leaders.violation[0]
+        good, alpha = np.zeros(len(archive), bool), 0.0
+        if fit.any():
+            limit = self.imbalance_limit if self.domination == "alpha" else math.inf
+            good[fit], alpha = labels.label_samples(dominance.normalise(archive.F[fit], leaders.F), boundary, limit)
+
+        auc, scores = math.nan, np.ones(len(children))
+        if self.classifier is not None and min(good.sum(), (~good).sum()) >= 2:
+            X = features(archive.X)
+            train, validation = labels.divide_data(good, rng)
+            classify = self._train(X[train], archive[train], good[train], rng)
+            auc = selection.area_under_curve(classify(X[validation]), good[validation])
+            if T["refit"]:
+                classify = self._train(X, archive, good, rng)
+            scores = classify(features(children))
+        kept = children[selection.filter_offspring(scores, auc, self.auc_threshold)]
+        stats = {"auc": auc, "imbalance": labels.imbalance_rate(good), "alpha": alpha}
+        return Proposal(kept, stats=stats | {"skipped": len(children) - len(kept)})
+
+    def update(self, state: Points, results: Results) -> Points:
+        return selection.select_survivors(state, results, self.population_size)
+
+    def _references(self, F: Array, rng: np.random.Generator) -> Array:
+        if callable(self.references):
+            points = np.asarray(self.references(F.copy(), rng), float)
+            if points.shape[1:] != F.shape[1:] or not len(points):
+                raise ValueError(f"references must return rows of {F.shape[1]} objectives, not shape {points.shape}")
+            return points
+        if self.references == "knees":
+            return references.knee_references(F)
+        points = references.select_references(F, self.cluster_threshold)
+        return references.random_references(F, len(points), rng) if self.references == "random" else points
+
+    def _reproduce(self, parents: Points, history: History, rng: np.random.Generator) -> Array:
+        """One mutation a child. Where those are all taken, mutations add up until a child is new."""
+        space, mutation = history.problem.space, self.mutation
+
+        def mutate(X: Array) -> Array:
+            if mutation is None:
+                return variation.mutate(X, space, rng, extra=T["extra"])
+            return space.encode([space.check(mutation(params, rng)) for params in space.decode(X)])
+
+        children = parents.X[:0]
+        candidates = parents.X[rng.integers(len(parents), size=8 * self.offspring)]
+        for _ in range(10):
+            candidates = mutate(candidates)
+            children = history.admit(np.vstack([children, candidates]), self.offspring)[0]
+            if len(children) == self.offspring:
+                break
+        return children
+
+    def _train(self, X: Array, samples: Points, good: Array, rng: np.random.Generator) -> Callable[[Array], Array]:
+        """A function from rows of features to scores, where more than a half means good."""
+        if self.classifier == "esvm":
+            return train_ensemble(X, good, rng, self.ensemble_size)
+        raise NotImplementedError
