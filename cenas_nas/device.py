@@ -1,0 +1,47 @@
+"""The device that this process computes on, and its number type, threads and random numbers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+PRECISIONS = ("float32", "bfloat16", "float16")
+
+
+def current_device() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def fastest_precision() -> str:
+    """Half precision where the hardware computes in it, and does not merely emulate it."""
+    if torch.cuda.is_available():
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
+
+
+def synchronize() -> None:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums are then taken in one order, however many cores the process has."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def seeded(*key: int) -> Iterator[np.random.Generator]:
+    """Make torch's random numbers, and the generator yielded, depend on `key` alone. The caller's are put back."""
+    rng = np.random.default_rng(key)
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []
+    with torch.random.fork_rng(gpus, device_type="cuda"):
+        for generator in [torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)]:
+            generator.manual_seed(int(rng.integers(2**62)))
+        yield rng

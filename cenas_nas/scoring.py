@@ -1,0 +1,91 @@
+"""Scores of candidates that are never trained on their own. Each scorer maps params to values, with or without Ray."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cenas_nas.cell import Genotype
+from cenas_nas.data import Images
+from cenas_nas.device import current_device, one_thread, seeded
+from cenas_nas.feed import Feed
+from cenas_nas.files import unpack
+from cenas_nas.metrics import accuracies
+from cenas_nas.network import Network
+from cenas_nas.ops import Halve, Separable
+from cenas_nas.plan import Plan
+from cenas_nas.supernet import Supernet
+
+Score = Callable[[Mapping[str, Any]], dict[str, float]]
+
+
+class Scorer:
+    """The accuracies of a candidate with the weights that it inherits from a trained supernet.
+
+    Batch norm takes its statistics from the validation images themselves, in fixed batches of `batch_size`, so there is
+    no recalibration pass. Nothing is carried from one candidate to the next, and the arguments fix everything else:
+    on one kind of hardware, a candidate always gets the same score.
+    """
+
+    def __init__(self, checkpoint: bytes, images: Images, plan: Plan, precision: str, batch_size: int) -> None:
+        self.feed, self.dtype, self.batch_size = Feed(images, current_device()), getattr(torch, precision), batch_size
+        with seeded(0):
+            self.supernet = Supernet(plan).eval()
+        self.supernet.load_state_dict(unpack(checkpoint)["model"])
+        self.supernet.to(self.feed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for module in self.supernet.modules():
+            if isinstance(module, nn.Conv2d):
+                module.to(self.dtype)
+
+    def __call__(self, params: Mapping[str, Any]) -> dict[str, float]:
+        self.supernet.genotype = Genotype.from_params(params)
+        with one_thread():
+            while True:
+                try:
+                    return accuracies(self.supernet, self.feed, self.batch_size, self.dtype)
+                except torch.OutOfMemoryError:
+                    if not self.feed.evict():  # smaller batches would change the score
+                        raise
+
+
+class TrainingFreeScorer:
+    """NASWOT (Mellor et al., 2021): how well the ReLUs of an untrained network tell one batch of images apart.
+
+    The score is the log-determinant of the matrix that counts, for each two images, the ReLUs on which they agree.
+    """
+
+    def __init__(self, images: Images, plan: Plan, batch_size: int = 64) -> None:
+        self.plan = plan
+        self.inputs, _ = next(Feed(images.sample(batch_size), current_device()).in_order(batch_size))
+
+    @torch.no_grad()
+    def __call__(self, params: Mapping[str, Any]) -> dict[str, float]:
+        with seeded(0):
+            network = Network(Genotype.from_params(params), self.plan).to(self.inputs.device)
+        # Starting from the identity keeps the determinant positive when two images are the same.
+        agreement = torch.eye(len(self.inputs), dtype=torch.float64, device=self.inputs.device)
+
+        def count(module: nn.Module, inputs: tuple[Tensor]) -> None:
+            signs = (inputs[0] > 0).flatten(1).float() * 2 - 1
+            agreement.add_((signs @ signs.T + signs.shape[1]) / 2)
+
+        for module in network.modules():
+            if isinstance(module, nn.ReLU | Separable | Halve):  # the last two begin with a ReLU
+                module.register_forward_pre_hook(count)
+        with one_thread():
+            network(self.inputs)
+        return {"naswot": float(agreement.logdet())}
+
+
+class Panel:
+    """One scorer for each data set. `outcomes` gives, for each, the name to report each wanted score under."""
+
+    def __init__(
+        self, scorer: Callable[..., Score], setups: Sequence[tuple], outcomes: Sequence[Mapping[str, str]]
+    ) -> None:
+        self.members = [(scorer(*setup), names) for setup, names in zip(setups, outcomes, strict=True)]
+
+    def __call__(self, params: Mapping[str, Any]) -> dict[str, float]:
+        scored = [(score(params), names) for score, names in self.members]
+        return {name: values[metric] for values, names in scored for metric, name in names.items()}
