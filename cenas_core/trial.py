@@ -10,6 +10,18 @@ from cenas_core.space import Params
 from cenas_core.variables import plain
 
 
+def brief(value: Any, width: int = 60) -> str:
+    """A value for a table or a label: one line, with no control characters, and six digits of a float."""
+    text = f"{value:.6g}" if isinstance(value, float) else str(value)
+    text = text if len(text) <= width else text[: width - 1] + "…"
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def last_line(error: str | None) -> str:
+    """Where a traceback, or the output of a program, says what went wrong."""
+    return (error or "").strip().rpartition("\n")[2].strip()
+
+
 class Exhausted(Exception):
     """No admissible point is left to ask."""
 
@@ -50,9 +62,10 @@ class Trial:
 
     def __repr__(self) -> str:
         def short(items: dict[str, Any]) -> str:
-            return ", ".join(f"{k}={v:.6g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in items.items())
+            shown = (brief(repr(v) if isinstance(v, str) else v) for v in items.values())
+            return ", ".join(f"{brief(name)}={value}" for name, value in zip(items, shown, strict=True))
 
-        outcome = short(self.values) or "".join((self.error or "").strip().splitlines()[-1:])
+        outcome = short(self.values) or brief(last_line(self.error), 120)
         return f"<Trial {self.id} {self.status}{': ' if outcome else ''}{outcome} | {short(self.params)}>"
 
 
