@@ -1,9 +1,16 @@
+from .evaluator import Evaluator as Evaluator
+from .evaluator import Failed as Failed
+from .evaluator import Lost as Lost
+from .evaluator import Outcome as Outcome
+from .evaluator import Result as Result
+from .evaluator import attempt as attempt
 from .numerics.dominance import trade_off as trade_off
 from .optimizer import Optimizer as Optimizer
 from .problem import Problem as Problem
 from .record import Record as Record
 from .record import Trials as Trials
 from .record import read_journal as read_journal
+from .runner import run as run
 from .strategies.cenas.labels import alpha_dominates as alpha_dominates
 from .strategies.cenas.labels import divide_data as divide_data
 from .strategies.cenas.labels import imbalance_rate as imbalance_rate

@@ -131,6 +131,12 @@ class Release(_Event):
     lost: bool = False
 
 
+class Reopen(_Event):
+    """Takes back a failure that was not the point's: the trial is pending again, and released."""
+
+    id: int
+
+
 class Retract(_Event):
     id: int
     error: str
@@ -143,4 +149,4 @@ class Add(_Event):
     point: Point
 
 
-Event = Declare | Propose | Enqueue | Ask | Tell | Fail | Release | Retract | Add
+Event = Declare | Propose | Enqueue | Ask | Tell | Fail | Release | Reopen | Retract | Add

@@ -98,6 +98,8 @@ class Ledger:
                 self.released[event.id] = self.expect(event.id, pending=True)
                 self.owners.pop(event.id, None)
                 self.losses[event.id] += event.lost
+            case ev.Reopen():
+                self._reopen(self.expect(event.id, pending=False))
             case ev.Retract():
                 trial = self.expect(event.id, pending=False)
                 trial.status, trial._values, trial.error, trial.retracted = "failed", None, event.error, True
@@ -176,6 +178,18 @@ class Ledger:
         else:
             self.loose = self.loose or Delivery(None)
             self.loose.trials.append(trial)
+
+    def _reopen(self, trial: Trial) -> None:
+        if trial.status != "failed":
+            raise ValueError(f"trial {trial.id} has a result, which stands until it is retracted")
+        self.finished.remove(trial)
+        for delivery in [*self.deliveries, *self._open.values(), *filter(None, [self.loose])]:
+            if trial in delivery.trials:
+                delivery.trials.remove(trial)
+                delivery.missing += 1
+        trial.status, trial.error, trial._info = "pending", None, None
+        self.pending[trial.id] = self.released[trial.id] = trial
+        self.revision += 1
 
     def _count(self, number: int) -> None:
         self._open[number].missing -= 1

@@ -15,16 +15,16 @@ from cenas_core import strategies
 from cenas_core.driver import Driver
 from cenas_core.journal import Journal, MemoryJournal
 from cenas_core.ledger import Ledger, spelling
+from cenas_core.plain import as_info, as_reason, count
 from cenas_core.problem import Limits, Problem, Values
 from cenas_core.record import Record, Trials
 from cenas_core.redeclare import redeclare
 from cenas_core.space import Params
 from cenas_core.strategy import Strategy
 from cenas_core.trial import Exhausted, Trial
-from cenas_core.variables import Variable, plain
+from cenas_core.variables import Variable
 
 MAX_COUNT = 100_000  # trials in one ask_many, and repeats of one point
-MAX_REASON = 20_000  # characters; the end of a longer one is kept
 RETRIES = 2  # times that a trial is handed out again after its worker or run died
 
 
@@ -45,7 +45,7 @@ class Optimizer(Record):
     ) -> None:
         self._problem = Problem(space, objectives, known, constraints, canonical)
         self.strategy = strategies.resolve(strategy)
-        self._driver = Driver(self._problem, self.strategy, None if seed is None else _count(seed, "seed", math.inf))
+        self._driver = Driver(self._problem, self.strategy, None if seed is None else count(seed, "seed"))
         self._declaration = ev.Declaration.of(self._problem, self.strategy)
         self._accepted: ev.Declaration | None = None
         self._closed = False
@@ -79,7 +79,7 @@ class Optimizer(Record):
 
     def ask_many(self, n: int | None = None) -> list[Trial]:
         """`n` trials, or by default the strategy's natural batch. Fewer come only when the space runs out."""
-        return Trials(self._ask(n if n is None else _count(n, "n", MAX_COUNT)))
+        return Trials(self._ask(n if n is None else count(n, "n", 0, MAX_COUNT)))
 
     def _ask(self, n: int | None, owner: str | None = None, budget: float = math.inf) -> list[Trial]:
         trials: list[Trial] = []
@@ -89,8 +89,9 @@ class Optimizer(Record):
                 room = max(budget - len(ledger.trials), 0)
                 waiting = len(ledger.enqueued) + len(ledger.proposed)
                 wanted = math.inf if n is None else n - len(trials)
+                released = sorted(id for id in ledger.released if id < budget)
                 events: list[ev.Event] = []
-                if room and not waiting and not ledger.released:
+                if room and not waiting and not released:
                     try:
                         proposal = self._driver.propose(ledger, 1 if n is None else int(min(wanted, room)))
                     except Exhausted:
@@ -98,10 +99,10 @@ class Optimizer(Record):
                             break
                         raise
                     events, waiting = [proposal], len(proposal.points)
-                count = int(min(wanted, len(ledger.released) + min(waiting, room)))
-                if not count:
+                size = int(min(wanted, len(released) + min(waiting, room)))
+                if not size:
                     break
-                ids = [*sorted(ledger.released), *range(len(ledger.trials), len(ledger.trials) + count)][:count]
+                ids = [*released, *range(len(ledger.trials), len(ledger.trials) + size)][:size]
                 self._record(*events, *(ev.Ask(id, owner) for id in ids))
                 trials += [ledger.trials[id] for id in ids]
         return trials
@@ -133,7 +134,7 @@ class Optimizer(Record):
     def fail(self, trial: Trial | int, reason: object = "failed", info: Mapping[str, Any] | None = None) -> None:
         """The point is bad: the search learns to avoid its region."""
         with self._writing() as ledger:
-            self._record(ev.Fail(self._find(ledger, trial).id, _text(reason), _json(info)))
+            self._record(ev.Fail(self._find(ledger, trial).id, as_reason(reason), as_info(info)))
 
     def release(self, trial: Trial | int) -> None:
         """The worker was lost: the same trial is handed out again."""
@@ -143,7 +144,7 @@ class Optimizer(Record):
     def retract(self, trial: Trial | int, reason: object = "retracted") -> None:
         """The result was wrong: it leaves the front and the models."""
         with self._writing() as ledger:
-            self._record(ev.Retract(self._find(ledger, trial, pending=False).id, _text(reason)))
+            self._record(ev.Retract(self._find(ledger, trial, pending=False).id, as_reason(reason)))
 
     def _point(self, params: Mapping[str, Any]) -> ev.Point:
         point = self._problem.point(params)
@@ -169,7 +170,7 @@ class Optimizer(Record):
             first = len(ledger.trials)
             events: list[ev.Event] = []
             for id, (point, told, facts) in enumerate(rows, first):
-                failure = ev.Fail(id, "failed elsewhere", _json(facts))
+                failure = ev.Fail(id, "failed elsewhere", as_info(facts))
                 events += [ev.Add(id, point), failure if told is None else _result(id, told, facts)]
             if events:
                 self._record(*events)
@@ -177,7 +178,7 @@ class Optimizer(Record):
 
     def enqueue(self, params: Mapping[str, Any], repeats: int = 1) -> None:
         """Asks this point first, until it has that many trials."""
-        point, repeats = self._point(params), _count(repeats, "repeats", MAX_COUNT)
+        point, repeats = self._point(params), count(repeats, "repeats", 0, MAX_COUNT)
         key = spelling(point.params)
         with self._writing() as ledger:
             self._require_own_declaration(ledger)
@@ -224,39 +225,29 @@ class Lease:
                 self.lose(id, "the run that held it died")
             return self._optimizer._ask(n, self.owner, budget)
 
+    def is_managed(self, trial: Trial) -> bool:
+        """Whether a run holds this pending trial, or the next one will take it."""
+        return trial.id in self._optimizer._ledger.owners or trial.id in self._optimizer._ledger.released
+
+    def check(self, values: Any, info: Mapping[str, Any] | None) -> None:
+        """Raises what `tell` would for a result of the wrong shape."""
+        _result(0, self._optimizer._problem.read(values), info)
+
+    def reopen(self, trials: Iterable[Trial]) -> None:
+        """Takes back failures that a bug caused. The trials are handed out again, and no strategy hears of them."""
+        with self._optimizer._writing() as ledger:
+            self._optimizer._record(*(ev.Reopen(t.id) for t in trials if not ledger.trials[t.id].retracted))
+
     def lose(self, trial: Trial | int, reason: str) -> None:
         """Releases a trial whose worker died. Once that has happened too often, the point is to blame, and fails."""
         with self._optimizer._writing() as ledger:
             id = self._optimizer._find(ledger, trial).id
-            failure = ev.Fail(id, _text(f"lost {RETRIES + 1} times: {reason}"))
+            failure = ev.Fail(id, as_reason(f"lost {RETRIES + 1} times: {reason}"))
             self._optimizer._record(ev.Release(id, lost=True) if ledger.losses[id] < RETRIES else failure)
-
-
-def _count(value: Any, what: str, most: float) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{what} must be a whole number, not {value!r:.80}")
-    if not 0 <= value <= most:
-        raise ValueError(f"{what} must be from 0 to {most}, not {value}")
-    return operator.index(value)
 
 
 def _result(id: int, told: Values, info: Mapping[str, Any] | None) -> ev.Tell | ev.Fail:
     for name, value in told.items():
         if not math.isfinite(value):
-            return ev.Fail(id, f"{name} is {value}", _json(info))
-    return ev.Tell(id, told, _json(info))
-
-
-def _text(reason: object) -> str:
-    text = reason if isinstance(reason, str) else repr(reason)
-    return text[-MAX_REASON:].encode(errors="backslashreplace").decode()
-
-
-def _json(info: Mapping[str, Any] | None) -> dict[str, Any] | None:
-    """`info` as the journal will give it back. An object that JSON lacks becomes its text, and costs no result."""
-    if info is None:
-        return None
-    if not isinstance(info, Mapping):
-        raise TypeError(f"info must be a mapping, as in {{'model': '7.pt'}}, not {info!r:.80}")
-    encoded = msgspec.json.encode(dict(info), enc_hook=lambda v: plain(v) if hasattr(v, "tolist") else str(v))
-    return msgspec.json.decode(encoded)
+            return ev.Fail(id, f"{name} is {value}", as_info(info))
+    return ev.Tell(id, told, as_info(info))

@@ -1,7 +1,6 @@
 """The three kinds of variable. Each maps its values to one coordinate, and back."""
 
 import math
-import numbers
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
@@ -9,30 +8,10 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from cenas_core.plain import number, plain
+
 Array = NDArray[Any]
 MAX_INTEGER = 2**51  # coordinates are float64, and hold the halves between integers too
-
-
-def plain(value: Any) -> Any:
-    """NumPy and torch values as Python's own, and lists as tuples."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    return tuple(map(plain, value)) if isinstance(value, list | tuple) else value
-
-
-def number(value: Any, what: str) -> float:
-    """A Python, NumPy or torch number, alone or as the one element of an array."""
-    if type(value) is float:
-        return value
-    item = plain(value)
-    while isinstance(item, tuple) and len(item) == 1:
-        item = item[0]
-    if not isinstance(item, numbers.Number) or isinstance(item, complex):
-        raise TypeError(f"{what} must be a number, not {value!r:.80}")
-    try:
-        return float(item)  # type: ignore[arg-type]
-    except OverflowError:
-        raise ValueError(f"{what} is too large for a float; give its logarithm") from None
 
 
 def _finite(value: Any) -> float:
