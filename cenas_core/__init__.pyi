@@ -22,6 +22,7 @@ from .strategies.cenas.selection import area_under_curve as area_under_curve
 from .strategies.cenas.selection import filter_offspring as filter_offspring
 from .strategies.cenas.selection import select_survivors as select_survivors
 from .strategies.cenas.strategy import CENAS as CENAS
+from .strategies.cma.cmaes import CMAES as CMAES
 from .strategies.nsga2 import NSGA2 as NSGA2
 from .strategies.random_search import RandomSearch as RandomSearch
 from .strategy import History as History

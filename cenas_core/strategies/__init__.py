@@ -9,6 +9,7 @@ from cenas_core.strategy import Strategy
 NAMES = {
     "random": "random_search:RandomSearch",
     "nsga2": "nsga2:NSGA2",
+    "cmaes": "cma.cmaes:CMAES",
     "cenas": "cenas.strategy:CENAS",
 }
 DEFAULT = "cenas"

@@ -1,0 +1,119 @@
+"""The search distribution of CMA-ES and its update. Equation numbers are those of Hansen's tutorial (2016)."""
+
+import functools
+import math
+
+import attrs
+import numpy as np
+import scipy
+
+from cenas_core.variables import Array
+
+
+def default_population(n: int) -> int:
+    return 4 + int(3 * math.log(n))
+
+
+@attrs.frozen(eq=False)
+class Rates:
+    w: Array  # a weight for each rank: positive for the best mu, and negative or 0 for the others
+    mu: int
+    mu_eff: float
+    c_sigma: float
+    d_sigma: float
+    c_c: float
+    c_1: float
+    c_mu: float
+
+
+@functools.lru_cache(256)
+def rates(n: int, lam: int, mu: int, active: bool) -> Rates:
+    """The default constants (49 to 58) for `mu` parents among `lam` points, with pycma's c_sigma and c_mu."""
+    w = math.log(mu + 0.5) - np.log(np.arange(1, lam + 1))
+    good, bad = w[:mu] / w[:mu].sum(), w[mu:]
+    mu_eff = 1 / float(good @ good)
+    c_sigma = (mu_eff + 2) / (n + mu_eff + 3)
+    d_sigma = 1 + c_sigma + 2 * max(0, math.sqrt((mu_eff - 1) / (n + 1)) - 1)
+    c_c = (4 + mu_eff / n) / (n + 4 + 2 * mu_eff / n)
+    c_1 = 2 / ((n + 1.3) ** 2 + mu_eff)
+    c_mu = min(0.99 - c_1, 2 * (mu_eff - 1.75 + 1 / mu_eff) / ((n + 2) ** 2 + mu_eff))
+    if len(bad):
+        bad = bad / -bad.sum()
+        total = min(1 + c_1 / c_mu, 1 + 2 / float(bad @ bad) / (mu_eff + 2), (1 - c_1 - c_mu) / (n * c_mu))
+        bad = bad * total * active
+    return Rates(np.concatenate([good, bad]), mu, mu_eff, c_sigma, d_sigma, c_c, c_1, c_mu)
+
+
+@attrs.frozen(eq=False)
+class Gaussian:
+    """N(mean, sigma² A Aᵀ). A is the Cholesky factor of C, whose accuracy does not depend on the variables' scales."""
+
+    mean: Array
+    sigma: float
+    A: Array
+    p_sigma: Array
+    p_c: Array
+    age: int = 0  # updates so far
+
+    @classmethod
+    def of(cls, mean: Array, sigma: float, C: Array) -> "Gaussian":
+        return cls(mean, sigma, _factor(C), np.zeros(len(mean)), np.zeros(len(mean)))
+
+    @classmethod
+    def unpack(cls, packed: Array) -> "Gaussian":
+        n = int(packed[0])
+        A = np.zeros((n, n))
+        A[np.tri(n, dtype=bool)] = packed[3 + 3 * n :]
+        mean, p_sigma, p_c = packed[3 : 3 + 3 * n].reshape(3, n)
+        return cls(mean, float(packed[1]), A, p_sigma, p_c, int(packed[2]))
+
+    def pack(self) -> Array:
+        """As one vector, for a note."""
+        n = len(self.mean)
+        triangle = self.A[np.tri(n, dtype=bool)]
+        return np.concatenate([[n, self.sigma, self.age], self.mean, self.p_sigma, self.p_c, triangle])
+
+    @functools.cached_property
+    def deviations(self) -> Array:
+        return self.sigma * np.sqrt((self.A * self.A).sum(axis=1))
+
+    @functools.cached_property
+    def _inverse(self) -> Array:
+        return scipy.linalg.lapack.dtrtri(self.A, lower=True)[0]
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        return self.mean + self.sigma * (rng.standard_normal((count, len(self.mean))) @ self.A.T)
+
+    def whiten(self, X: Array) -> Array:
+        """Coordinates in which the distribution is standard normal."""
+        return (X - self.mean) / self.sigma @ self._inverse.T
+
+    def moved(self, mean: Array, stretch: Array) -> "Gaussian":
+        """About another mean, with each axis stretched by a factor, and mirrored if that is negative."""
+        sign = np.sign(stretch)
+        A = stretch[:, None] * self.A * sign
+        return Gaussian(mean, self.sigma, A, sign * self.p_sigma, stretch * self.p_c, self.age)
+
+    def updated(self, X: Array, r: Rates) -> "Gaussian":
+        """After a generation, whose points are sorted best first. They need not come from this distribution."""
+        n = len(self.mean)
+        Z = self.whiten(X)
+        length = np.maximum(np.sqrt((Z * Z).sum(axis=1)), 1e-10)
+        limited = np.minimum(length, math.sqrt(n) + 2)  # a point from elsewhere counts as a long but likely step
+        Z = Z * (limited / length)[:, None]
+        Y = Z @ self.A.T
+        z_w, y_w = r.w[: r.mu] @ Z[: r.mu], r.w[: r.mu] @ Y[: r.mu]  # (41)
+        p_sigma = (1 - r.c_sigma) * self.p_sigma + math.sqrt(r.c_sigma * (2 - r.c_sigma) * r.mu_eff) * z_w  # (43)
+        path = math.sqrt(p_sigma @ p_sigma) / (math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n)))
+        sigma = self.sigma * math.exp(min(1, r.c_sigma / r.d_sigma * (path - 1)))  # (44)
+        h = path / math.sqrt(1 - (1 - r.c_sigma) ** (2 * self.age + 2)) < 1.4 + 2 / (n + 1)
+        p_c = (1 - r.c_c) * self.p_c + h * math.sqrt(r.c_c * (2 - r.c_c) * r.mu_eff) * y_w  # (45)
+        w = np.where(r.w < 0, r.w * n / limited**2, r.w)  # (46)
+        kept = 1 + r.c_1 * (1 - h) * r.c_c * (2 - r.c_c) - r.c_1 - r.c_mu * r.w.sum()
+        C = kept * (self.A @ self.A.T) + r.c_1 * p_c[:, None] * p_c + r.c_mu * (Y.T * w) @ Y  # (47)
+        return Gaussian(self.mean + self.sigma * y_w, sigma, _factor(C), p_sigma, p_c, self.age + 1)
+
+
+def _factor(C: Array) -> Array:
+    """The ridge keeps C positive definite under rounding, and so limits the correlations' condition to about 1e14."""
+    return np.linalg.cholesky(C + np.diag(2e-16 * len(C) * C.diagonal()))

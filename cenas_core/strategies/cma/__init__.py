@@ -1,0 +1,1 @@
+"""CMA-ES, and its variants that spend fewer evaluations by way of a surrogate."""

@@ -1,0 +1,117 @@
+"""The unbounded space in which a Gaussian lives, folded onto the bounded coordinates of the problem."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from cenas_core.numerics.cma import Gaussian, default_population
+from cenas_core.space import Space, unknown
+from cenas_core.variables import Array, Choice, Variable
+
+STEP = 0.2  # the default step size, as a share of each range
+
+
+def require_ordered(space: Space, name: str) -> None:
+    for j in np.flatnonzero(space.conditional | (space.categorical & (space.levels > 2))):
+        why = "exists only under a condition" if space.conditional[j] else "is a Choice without ordered=True"
+        raise ValueError(f"{name} needs ordered variables, but {space.names[j]!r} {why}; use 'cenas' or 'nsga2'")
+
+
+def read_start(space: Space, point: Mapping | None, step: float | Mapping | None) -> tuple[Array, Array]:
+    """A start point and step sizes in the user's units, as coordinates. What is left out gets its default."""
+    mean, steps = (space.low + space.high) / 2, STEP * space.width
+    sizes = step if isinstance(step, Mapping) else {} if step is None else dict.fromkeys(space.names, step)
+    for name in [*(point or {}), *sizes]:
+        if name not in space.variables:
+            raise unknown("variable in start_point or step_size:", name, space.names)
+    for j, (name, variable) in enumerate(space.variables.items()):
+        if point and name in point:
+            try:
+                mean[j] = variable.encode([variable.check(point[name])])[0]
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"start_point of {name!r}: {error}") from None
+        if name in sizes:
+            steps[j] = np.clip(_step(variable, mean[j], sizes[name]), 1e-100, space.width[j])
+    return mean, steps
+
+
+def _step(variable: Variable, at: float, size: float) -> float:
+    if isinstance(variable, Choice):
+        return size
+    with np.errstate(over="ignore"):
+        return np.log1p(size * np.exp(-at)) if variable.log else variable.encode([size])[0]
+
+
+class Box:
+    """Samples are mirrored at the walls, which are rounded by parabolas so that an optimum on a bound stays smooth.
+
+    Away from the walls a sample is its own point, to the bit. Variables with one value are left out.
+    """
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.free = np.flatnonzero((space.levels != 1) | (space.levels == 1).all())
+        self.n = len(self.free)
+        self.low, self.high, self.width = space.low[self.free], space.high[self.free], space.width[self.free]
+        self.discrete = space.discrete[self.free]
+        self._margin = np.where(self.discrete, 0.02, 0.05) * self.width
+        self._inner = self.low + self._margin, self.high - self._margin
+        self._walls = self.low - self._margin, self.high + self._margin
+        levels = space.snap(np.array([space.low, space.high]))[:, self.free]
+        self._ends = np.where(self.discrete, self._unbend(levels), self._walls)
+        self._log = np.array([getattr(v, "log", False) for v in space.variables.values()])[self.free]
+        self._least = 0.6 / math.sqrt(2 * math.log(self.n * default_population(self.n)))
+
+    def fold(self, U: Array) -> Array:
+        """Samples as coordinates, not yet snapped."""
+        if not self._inside(U):
+            U, (low, high), margin = self._mirror(U)[0], self._walls, self._margin
+            U = np.where(U < self._inner[0], self.low + (U - low) ** 2 / (4 * margin), U)
+            U = np.where(U > self._inner[1], self.high - (U - high) ** 2 / (4 * margin), U)
+        if self.n == len(self.space):
+            return U
+        X = np.tile(self.space.rest, (len(U), 1))
+        X[:, self.free] = U
+        return X
+
+    def unfold(self, X: Array) -> Array:
+        """The samples between the walls that give these coordinates."""
+        return self._unbend(X[:, self.free])
+
+    def settle(self, U: Array) -> Array:
+        """Samples as a model has to see them: mirrored and rounded like the points that were evaluated."""
+        if self.discrete.any():
+            return self.unfold(self.space.snap(self.fold(U)))
+        return U if self._inside(U) else self._mirror(U)[0]
+
+    def confine(self, gaussian: Gaussian) -> Gaussian:
+        """With its mean between the walls, no wider than the box, and wide enough to change every variable."""
+        mean, now = gaussian.mean, gaussian.deviations
+        wanted = np.minimum(np.maximum(now, self.floor(mean)), self.width / 3)
+        if (wanted == now).all() and ((self._ends[0] <= mean) & (mean <= self._ends[1])).all():
+            return gaussian
+        mean, sign = self._mirror(mean)
+        return gaussian.moved(mean.clip(*self._ends), sign * wanted / now)
+
+    def floor(self, mean: Array) -> Array:
+        """The least deviations: a few roundings of a real, and enough for an integer to change now and then."""
+        floor = np.maximum(4e-16 * np.abs(mean), 1e-100)
+        if self.discrete.any():
+            level = np.exp(-mean * (self._log & self.discrete))
+            return np.where(self.discrete, np.maximum(self._least * level, floor), floor)
+        return floor
+
+    def _inside(self, U: Array) -> bool:
+        return bool(((self._inner[0] <= U) & (self._inner[1] >= U)).all())
+
+    def _mirror(self, U: Array) -> tuple[Array, Array]:
+        low, high = self._walls
+        turns, rest = np.divmod(U - low, high - low)
+        return np.where(turns == 0, U, np.where(turns % 2, high - rest, low + rest)), 1 - 2 * (turns % 2)
+
+    def _unbend(self, X: Array) -> Array:
+        if self._inside(X):
+            return X
+        U = np.where(X < self._inner[0], self._walls[0] + np.sqrt(4 * self._margin * abs(X - self.low)), X)
+        return np.where(X > self._inner[1], self._walls[1] - np.sqrt(4 * self._margin * abs(self.high - X)), U)

@@ -1,0 +1,79 @@
+"""CMA-ES (Hansen and Ostermeier, 2001), with the active update and IPOP restarts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from cenas_core.numerics.cma import Gaussian, default_population
+from cenas_core.problem import Problem
+from cenas_core.strategies import options
+from cenas_core.strategies.cma.box import Box, read_start, require_ordered
+from cenas_core.strategies.cma.search import Search
+from cenas_core.strategy import History, Proposal, Results
+from cenas_core.variables import Array
+
+LARGEST = 4096  # restarts double the population up to this
+
+
+@attrs.frozen(kw_only=True)
+class CMAES:
+    """One objective on ordered variables. A variant with a surrogate overrides `_generation`.
+
+    `start_point` maps names to values, and `step_size` is a number or maps names to numbers, all in the user's units.
+    By default the search starts at the best result so far, or else in the middle, with a fifth of each range.
+    """
+
+    start_point: Mapping[str, Any] | None = options.point()
+    step_size: float | Mapping[str, float] | None = options.sizes()
+    population_size: int | None = options.whole(None, low=2)
+    active: bool = options.one_of(True, False)
+    restarts: bool = options.one_of(True, False)
+    tolerance: float = options.real(1e-12, high=1)  # values within this share of each other are level
+
+    def start(self, problem: Problem) -> Search:
+        name = type(self).__name__
+        if problem.n_objectives > 1:
+            raise ValueError(f"{name} takes one objective, not {problem.n_objectives}; use 'mocmaes' or 'cenas'")
+        require_ordered(problem.space, name)
+        mean, steps = read_start(problem.space, self.start_point, self.step_size)
+        return attrs.evolve(self.start_at(problem, mean, steps), anchored=bool(self.start_point))
+
+    def start_at(self, problem: Problem, mean: Array, step: float | Array, covariance: Array | None = None) -> Search:
+        """A state for a strategy that hands over to this one, and then delegates `propose` and `update`.
+
+        All is in coordinates. Samples are mean + step * N(0, covariance), with one step or one for each variable.
+        """
+        box = Box(problem.space)
+        C = np.eye(box.n) if covariance is None else covariance[np.ix_(box.free, box.free)]
+        centre, steps = box.unfold(mean[None])[0], np.broadcast_to(step, mean.shape)[box.free]
+        gaussian = box.confine(Gaussian.of(centre, 1.0, C).moved(centre, steps))
+        return Search(box, gaussian, self.population_size or default_population(box.n), self.active, anchored=True)
+
+    def propose(self, state: Search, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
+        if self.restarts and state.finished(self.tolerance):
+            grown = state.size if state.parent is None or not state.parent.age else min(2 * state.size, LARGEST)
+            state = self._restart(state, history, max(grown, state.size), rng)
+        for attempt in range(6):
+            proposal = self._generation(state, history, n, rng)
+            if len(proposal.X):
+                return proposal
+            # Every point in reach is taken, or breaks a limit on a formula. Each new start reaches less far.
+            mean = history.sample(1, rng)[0]
+            steps = read_start(state.box.space, None, None)[1] / 4**attempt
+            state = state.restarted(self.start_at(history.problem, mean, steps).gaussian, state.size)
+        return Proposal(mean[None])
+
+    def update(self, state: Search, results: Results) -> Search:
+        return state.told(results)
+
+    def _restart(self, state: Search, history: History, size: int, rng: np.random.Generator) -> Search:
+        """From the user's start point, unless nothing worked there, and otherwise from a random one."""
+        mean, steps = read_start(state.box.space, self.start_point, self.step_size)
+        if not self.start_point or history.failed.all():
+            mean = history.sample(1, rng)[0]
+        return state.restarted(self.start_at(history.problem, mean, steps).gaussian, size)
+
+    def _generation(self, state: Search, history: History, n: int, rng: np.random.Generator) -> Proposal:
+        return state.offer(state.draw(state.size if self.population_size else max(state.size, n), history, rng))
