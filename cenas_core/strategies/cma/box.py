@@ -55,13 +55,28 @@ class Box:
         self.n = len(self.free)
         self.low, self.high, self.width = space.low[self.free], space.high[self.free], space.width[self.free]
         self.discrete = space.discrete[self.free]
-        self._margin = np.where(self.discrete, 0.02, 0.05) * self.width
+        self._margin = 0.02 * self.width
         self._inner = self.low + self._margin, self.high - self._margin
         self._walls = self.low - self._margin, self.high + self._margin
         levels = space.snap(np.array([space.low, space.high]))[:, self.free]
         self._ends = np.where(self.discrete, self._unbend(levels), self._walls)
         self._log = np.array([getattr(v, "log", False) for v in space.variables.values()])[self.free]
         self._least = 0.6 / math.sqrt(2 * math.log(self.n * default_population(self.n)))
+
+    def sample(self, gaussian: Gaussian, count: int, rng: np.random.Generator) -> Array:
+        """A sample beyond a wall gets ten more tries, unless the mean has itself come to that wall.
+
+        Mirror images of a narrow valley would otherwise halve the speed of a search whose optimum is inside.
+        """
+        U = gaussian.sample(count, rng)
+        if self._inside(U):
+            return U
+        low, high = self.low, self.high
+        exempt = self.discrete | (gaussian.mean < self._inner[0]) | (gaussian.mean > self._inner[1])
+        rows = np.flatnonzero(~(((low <= U) & (high >= U)) | exempt).all(axis=1))
+        tries = gaussian.sample(10 * len(rows), rng).reshape(10, len(rows), self.n)
+        U[rows] = tries[(((low <= tries) & (high >= tries)) | exempt).all(axis=2).argmax(axis=0), np.arange(len(rows))]
+        return U
 
     def fold(self, U: Array) -> Array:
         """Samples as coordinates, not yet snapped."""

@@ -38,7 +38,7 @@ class Search:
         """Up to `count` samples whose points may be proposed."""
         U = np.empty((0, self.box.n))
         for attempt in range(7):
-            U = np.vstack([U, self.gaussian.sample((count - len(U)) * 2**attempt, rng)])
+            U = np.vstack([U, self.box.sample(self.gaussian, (count - len(U)) * 2**attempt, rng)])
             U = U[history.admit(self.box.fold(U), count)[1]]
             if len(U) == count:
                 break
