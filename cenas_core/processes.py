@@ -23,7 +23,7 @@ class ProcessTree:
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:
         if os.name != "posix":
-            raise OSError("worker processes need Linux or macOS; on Windows use WSL, or a RayEvaluator")
+            raise OSError("worker processes need Linux or macOS; on Windows use WSL, or leave out workers and timeout")
         guard = ["/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"]
         self._guard = subprocess.Popen(guard, stdin=subprocess.PIPE, process_group=0)
         try:
