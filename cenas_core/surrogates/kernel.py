@@ -1,0 +1,66 @@
+"""What the ranking surrogates share: the kernel, and the solver of their dual."""
+
+from collections.abc import Callable
+
+import attrs
+import numpy as np
+import scipy
+
+from cenas_core.variables import Array
+
+Score = Callable[[Array], Array]  # rows to numbers, of which the higher is the better
+
+
+@attrs.frozen(eq=False)
+class Kernel:
+    """(1 - q) exp(-|x - y|² / 2s²) + q (1 + x·y / s²)², with s a multiple of the mean distance between the rows."""
+
+    Z: Array  # the rows, centred and in units of s
+    centre: Array
+    scale: float
+    quadratic: float  # q
+    K: Array  # among the rows
+
+    @classmethod
+    def on(cls, X: Array, width: float = 1, quadratic: float = 0) -> "Kernel":
+        distances, centre = scipy.spatial.distance.pdist(X), X.mean(axis=0)
+        scale = width * float(distances.sum()) / max(len(distances), 1) or 1.0
+        Z = (X - centre) / scale
+        return cls(Z, centre, scale, quadratic, _between(Z, Z, quadratic))
+
+    def score(self, coefficients: Array) -> Score:
+        """The function Σ c_i k(x_i, ·)."""
+        Z, c = self.Z[coefficients != 0], coefficients[coefficients != 0]
+        return lambda X: _between((X - self.centre) / self.scale, Z, self.quadratic) @ c
+
+
+def _between(A: Array, B: Array, quadratic: float) -> Array:
+    products = A @ B.T
+    K = products - (A * A).sum(axis=1, keepdims=True) / 2
+    K -= (B * B).sum(axis=1) / 2
+    np.exp(np.minimum(K, 0, out=K), out=K)
+    return (1 - quadratic) * K + quadratic * (1 + products) ** 2 if quadratic else K
+
+
+def solve_dual(Q: Array, margins: Array, costs: Array | float, free: Array | None = None) -> Array:
+    """The α ≥ 0 that maximises margins·α - ½ αᵀ(Q + 1/costs)α: the dual of an SVM with squared slacks.
+
+    Where `free` is true the constraint is an equality, and α has either sign. Block pivoting usually ends within ten
+    factorisations. Where it cycles, non-negative least squares gives the same answer, about ten times slower.
+    """
+    free = np.zeros(len(Q), bool) if free is None else free
+    Q = Q + np.diag(1 / costs + 1e-15 * len(Q) * (1 + Q.diagonal()))  # the second term outweighs rounding
+    held = np.ones(len(Q), bool)
+    for _ in range(25):
+        rows, alpha = np.flatnonzero(held), np.zeros(len(Q))
+        if len(rows):
+            alpha[rows] = scipy.linalg.lapack.dposv(Q[rows][:, rows], margins[rows], overwrite_a=True)[1]
+        before, held = held, free | np.where(held, alpha > 0, Q @ alpha < margins - 1e-4)
+        if (before == held).all():
+            return alpha
+    R = scipy.linalg.cholesky(Q)
+    target = scipy.linalg.solve_triangular(R, margins, trans="T")
+    both = scipy.optimize.nnls(np.hstack([R, -R[:, free]]), target, maxiter=100 * len(Q))[0]
+    alpha = both[: len(Q)]
+    alpha[free] -= both[len(Q) :]
+    return alpha
