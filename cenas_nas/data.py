@@ -1,27 +1,31 @@
 """A data set made ready for training: checked, split, resized, and stored where it can be streamed from."""
 
-import csv
 import hashlib
+import json
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import attrs
 import numpy as np
 from PIL.Image import DecompressionBombError
 from tqdm import tqdm
 
-from cenas_nas.files import written_aside
+from cenas_nas.files import write_json, written_aside
 from cenas_nas.pictures import fit_picture, read_picture
 from cenas_nas.plan import Shape
+from cenas_nas.settings import SIDES
 from cenas_nas.sources import Source
 from cenas_nas.split import PARTS, split
 
 T = TypeVar("T")
-SIDES = range(4, 1025)  # of the images that networks see
+Size = int | tuple[int, int] | None
+SENT_UP_TO = 2**30  # bytes of one part that travel to a worker. It opens a larger one from the run's folder.
+SURVEYED_SIDE = 224  # no default is larger
 CHUNK = 256  # pictures read by one thread in one go
 
 
@@ -49,7 +53,7 @@ class Description:
         return f"{len(self.classes)} classes, {height}×{width} {'gray' if channels == 1 else 'RGB'}, {sizes}"
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class Images:
     """One part of a data set: N×H×W×C bytes, in memory or mapped from a file, and the class index of each image."""
 
@@ -59,6 +63,11 @@ class Images:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self.pixels, np.memmap) and self.pixels.nbytes > SENT_UP_TO:
+            return _reopen, (self.pixels.filename, self.labels, self.description)
+        return Images, (np.asarray(self.pixels), self.labels, self.description)
 
     def sample(self, size: int) -> "Images":
         """At most `size` images in memory, shuffled the same way each time, keeping every class and its share."""
@@ -71,6 +80,12 @@ class Images:
         return Images(np.asarray(self.pixels[kept]), self.labels[kept], self.description)
 
 
+def _reopen(path: Path, labels: np.ndarray, description: Description) -> Images:
+    if not Path(path).exists():
+        raise ValueError(f"{path} is too large to send to a worker. Put the run on a disk that all nodes share.")
+    return Images(np.load(path, mmap_mode="r"), labels, description)
+
+
 class _Facts(NamedTuple):
     height: int
     width: int
@@ -80,76 +95,27 @@ class _Facts(NamedTuple):
     checksum: int
 
 
-def describe(source: Source, size: int | tuple[int, int] | None, largest: int, mirror: bool | None) -> Description:
-    """Read every picture once, and refuse data that cannot be trained on.
+class Survey(NamedTuple):
+    """A source whose every picture has been read, and each one's class index, part and `_Facts`."""
 
-    `size` is the longer side, or the height and width. By default it is the median picture's, up to `largest`.
-    """
-    parts = split(source)
-    facts = _survey(source)
-    heights, widths, channels, lows, highs, _ = np.array(facts).T
-    shape = Shape(int(channels.max()), *_resolution(np.median(heights), np.median(widths), size, largest))
-    black = min(0.0, float(lows.min()))
-    white = float(highs.max()) if highs.max() > black else black + 1
-    labels, training = _class_indices(source), np.flatnonzero(parts == "train")
-    spread = training[:: max(1, len(training) // CHUNK)]
-    pixels = np.stack([fit_picture(read_picture(source.picture(i)), shape, black, white) for i in spread])
-    pixels = pixels.reshape(-1, shape.channels).astype(np.float32) / 255
-    return Description(
-        name=source.name,
-        classes=source.classes,
-        shape=shape,
-        counts={part: np.bincount(labels[parts == part], minlength=len(source.classes)).tolist() for part in PARTS},
-        black=black,
-        white=white,
-        mean=pixels.mean(0, dtype=float).round(4).tolist(),
-        std=pixels.std(0, dtype=float).round(4).clip(min=0.01).tolist(),
-        mirror=source.mirror if mirror is None else mirror,
-        fingerprint=hashlib.sha256(np.array(facts).tobytes() + labels.tobytes() + parts.tobytes()).hexdigest(),
-    )
+    source: Source
+    labels: np.ndarray
+    parts: np.ndarray
+    facts: np.ndarray
+
+    @property
+    def fingerprint(self) -> str:
+        names = json.dumps(self.source.classes).encode()
+        return hashlib.sha256(names + self.labels.tobytes() + self.parts.tobytes() + self.facts.tobytes()).hexdigest()
 
 
-def store(source: Source, description: Description, folder: Path) -> None:
-    """Write the resized images of each part, and `split.csv` last, which marks the folder as complete."""
-    if (folder / "split.csv").exists():
-        return
-    channels, height, width = shape = description.shape
-    folder.mkdir(parents=True, exist_ok=True)
-    needed, free = len(source.items) * channels * height * width, shutil.disk_usage(folder).free
-    if needed > free:
-        raise ValueError(f"The images need {needed:,} bytes in {folder}, which has {free:,}. Lower --image-size.")
-    parts, labels = split(source), _class_indices(source)
+def survey(source: Source, size: Size = None) -> Survey:
+    """Refuses data that cannot be trained on, and names the pictures or classes at fault."""
+    parts, side = split(source), int(np.max(size or SURVEYED_SIDE))
 
-    def fitted(index: int) -> bytes:
-        return fit_picture(read_picture(source.picture(index)), shape, description.black, description.white).tobytes()
-
-    for part in PARTS:
-        indices = np.flatnonzero(parts == part)
-        header = {"descr": "|u1", "fortran_order": False, "shape": (len(indices), height, width, channels)}
-        with written_aside(folder / f"{part}-images.npy") as aside, aside.open("wb") as file:
-            np.lib.format.write_array_header_1_0(file, header)
-            file.writelines(_each(fitted, indices.tolist(), source.threads, f"Storing {part}"))
-        with written_aside(folder / f"{part}-labels.npy") as aside:
-            np.save(aside, labels[indices])
-    with written_aside(folder / "split.csv") as aside, aside.open("w", newline="", encoding="utf-8") as text:
-        csv.writer(text).writerows([("item", "class", "part"), *zip(source.items, source.labels, parts, strict=True)])
-
-
-def load(folder: Path, description: Description, part: str) -> Images:
-    return Images(
-        np.load(folder / f"{part}-images.npy", mmap_mode="r"), np.load(folder / f"{part}-labels.npy"), description
-    )
-
-
-def _class_indices(source: Source) -> np.ndarray:
-    index = {name: position for position, name in enumerate(source.classes)}
-    return np.array([index[label] for label in source.labels], dtype=np.int64)
-
-
-def _survey(source: Source) -> list[_Facts]:
     def inspect(index: int) -> _Facts | str:
         try:
-            array = read_picture(source.picture(index))
+            array = read_picture(source.picture(index), side)
         except (OSError, ValueError, SyntaxError, DecompressionBombError) as error:  # Pillow raises all four
             return f"{source.items[index]}: {error}"
         low, high = (0, 0) if array.dtype == np.uint8 else (float(array.min()), float(array.max()))
@@ -159,10 +125,70 @@ def _survey(source: Source) -> list[_Facts]:
     if problems := [problem for problem in found if isinstance(problem, str)]:
         listed = "\n  ".join(problems[:20] + ["..."] * (len(problems) > 20))
         raise ValueError(f"Cannot read {len(problems)} of the images of {source.name}. Fix or remove:\n  {listed}")
-    return [facts for facts in found if isinstance(facts, _Facts)]
+    index = {name: position for position, name in enumerate(source.classes)}
+    return Survey(source, np.array([index[label] for label in source.labels], np.int64), parts, np.array(found, float))
 
 
-def _resolution(height: float, width: float, size: int | tuple[int, int] | None, largest: int) -> tuple[int, int]:
+def describe(found: Survey, size: Size, largest: int, mirror: bool | None = None) -> Description:
+    """`size` is the longer side, or the height and width. By default it is the median picture's, up to `largest`."""
+    source, labels, parts, facts = found
+    heights, widths, channels, lows, highs, _ = facts.T
+    shape = Shape(int(channels.max()), *_resolution(np.median(heights), np.median(widths), size, largest))
+    black = min(0.0, float(lows.min()))
+    white = float(highs.max()) if highs.max() > black else black + 1
+    training = np.flatnonzero(parts == "train")
+    spread = training[:: max(1, len(training) // CHUNK)].tolist()
+    scaled = (_fitted(source, shape, black, white, index) / 255 for index in spread)
+    mean, square = np.mean([(pixels.mean((0, 1)), (pixels**2).mean((0, 1))) for pixels in scaled], axis=0)
+    return Description(
+        name=source.name,
+        classes=source.classes,
+        shape=shape,
+        counts={part: np.bincount(labels[parts == part], minlength=len(source.classes)).tolist() for part in PARTS},
+        black=black,
+        white=white,
+        mean=mean.round(4).tolist(),
+        std=np.sqrt((square - mean**2).clip(min=1e-4)).round(4).tolist(),
+        mirror=source.mirror if mirror is None else mirror,
+        fingerprint=found.fingerprint,
+    )
+
+
+def store(found: Survey, description: Description, folder: Path) -> None:
+    """Writes the resized images of each part, and `split.json` last, which marks the folder as complete."""
+    if (folder / "split.json").exists():
+        return
+    source, labels, parts, _ = found
+    channels, height, width = description.shape
+    folder.mkdir(parents=True, exist_ok=True)
+    needed, free = len(labels) * channels * height * width, shutil.disk_usage(folder).free
+    if needed > free:
+        raise ValueError(f"The images need {needed:,} bytes in {folder}, which has {free:,}. Lower --image-size.")
+    fitted = partial(_fitted, source, description.shape, description.black, description.white)
+    listing: dict[str, dict[str, list[str]]] = {part: {} for part in PARTS}
+    for part in PARTS:
+        indices = np.flatnonzero(parts == part).tolist()
+        header = {"descr": "|u1", "fortran_order": False, "shape": (len(indices), height, width, channels)}
+        with written_aside(folder / f"{part}-images.npy") as aside, aside.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            file.writelines(pixels.tobytes() for pixels in _each(fitted, indices, source.threads, f"Storing {part}"))
+        with written_aside(folder / f"{part}-labels.npy") as aside:
+            np.save(aside, labels[indices])
+        for index in indices:
+            listing[part].setdefault(source.labels[index], []).append(source.items[index])
+    write_json(folder / "split.json", listing)
+
+
+def load(folder: Path, description: Description, part: str) -> Images:
+    pixels = np.load(folder.resolve() / f"{part}-images.npy", mmap_mode="r")
+    return Images(pixels, np.load(folder / f"{part}-labels.npy"), description)
+
+
+def _fitted(source: Source, shape: Shape, black: float, white: float, index: int) -> np.ndarray:
+    return fit_picture(read_picture(source.picture(index), max(shape)), shape, black, white)
+
+
+def _resolution(height: float, width: float, size: Size, largest: int) -> tuple[int, int]:
     if isinstance(size, tuple):
         return size
     scale = (size or min(max(height, width), largest)) / max(height, width)

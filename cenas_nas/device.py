@@ -2,22 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-PRECISIONS = ("float32", "bfloat16", "float16")
+
+class Hardware(NamedTuple):
+    kind: str
+    name: str
+    precision: str  # half precision where the hardware computes in it, and does not merely emulate it
+
+    @classmethod
+    def here(cls) -> "Hardware":
+        if torch.cuda.is_available():
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+            return cls("cuda", torch.cuda.get_device_name(), "bfloat16" if native else "float16")
+        return cls("cpu", "CPU", "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32")
 
 
 def current_device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
-
-
-def fastest_precision() -> str:
-    """Half precision where the hardware computes in it, and does not merely emulate it."""
-    if torch.cuda.is_available():
-        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
-    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
 
 
 def synchronize() -> None:

@@ -2,13 +2,16 @@
 
 import io
 import os
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import torch
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -32,6 +35,21 @@ def write(path: Path, content: bytes) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    packed = path.read_bytes()
+    try:
+        return unpack(packed)
+    except (RuntimeError, EOFError, ValueError, pickle.UnpicklingError) as error:
+        raise ValueError(f"{path} is damaged, or holds more than weights. Delete it to train it again.") from error
 
 
 def pack(checkpoint: dict[str, Any]) -> bytes:

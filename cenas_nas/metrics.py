@@ -7,12 +7,10 @@ from cenas_nas.data import Images
 from cenas_nas.device import current_device
 from cenas_nas.feed import Feed
 
-ACCURACIES = ("accuracy", "top5", "balanced_accuracy")
-
 
 @torch.no_grad()
 def accuracies(model: nn.Module, feed: Feed, batch_size: int, dtype: torch.dtype = torch.float32) -> dict[str, float]:
-    """All of `ACCURACIES`. A tie for first place, or a logit that is not a number, counts as a mistake."""
+    """Each kind of accuracy. A tie for first place, or a logit that is not a number, counts as a mistake."""
     ranks = torch.cat([_ranks(model(x.to(dtype)), y) for x, y in feed.in_order(batch_size)]).cpu().numpy()
     labels = feed.images.labels
     recalls = [(ranks[labels == label] == 1).mean() for label in sorted(set(labels.tolist()))]

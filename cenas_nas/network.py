@@ -6,7 +6,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torchvision.ops import stochastic_depth
 
 from cenas_nas.cell import NODES, TARGETS, Edge, Edges, Genotype
 from cenas_nas.ops import BUILDERS, Halve, Zero, project
@@ -44,7 +43,7 @@ class Cell(nn.Module):
         operation = self.operation(slot, edge)
         x = operation(nodes[edge.source])
         if self.drop_connect and not isinstance(operation, nn.Identity | Zero):
-            return stochastic_depth(x, self.drop_connect, "row", self.training)
+            return x * F.dropout(x.new_ones(len(x), 1, 1, 1), self.drop_connect, self.training)
         return x
 
 

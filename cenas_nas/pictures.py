@@ -1,20 +1,36 @@
-"""One picture, from a file or an array of any kind, to the 8-bit pixels that networks are trained on."""
+"""One picture, from a file or an array of any kind, to the pixels that a network takes.
 
-from pathlib import Path
+It needs only NumPy and Pillow, and is exported with each model as preprocess.py:
+
+    card = json.load(open("model.json"))
+    images = prepare(["photo.jpg"], **card["preprocessing"])
+"""
+
+import os
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
-SUFFIXES = {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp", ".avif"}
 MAX_PIXELS = 80_000_000  # of one picture, checked before a file is decoded
 
 
-def read_picture(picture: Any) -> np.ndarray:
-    """A path, PIL image, array or tensor as an upright H×W×C array, gray or RGB, in its own number type."""
-    if isinstance(picture, Path):
+def prepare(pictures: Iterable[Any], shape: Sequence[int], black: float, white: float) -> np.ndarray:
+    """Paths, PIL images or arrays as the input of an exported model."""
+    pixels = np.stack([fit_picture(read_picture(picture, max(shape)), shape, black, white) for picture in pictures])
+    return pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C") / 255
+
+
+def read_picture(picture: Any, side: int) -> np.ndarray:
+    """A path, PIL image, array or tensor as an upright H×W×C array, gray or RGB, in its own number type.
+
+    A large JPEG file is decoded at a fraction of its size, but at no less than twice `side`.
+    """
+    if isinstance(picture, str | os.PathLike):
         with Image.open(picture) as image:
-            return read_picture(image)
+            image.draft(None, (2 * side, 2 * side))
+            return read_picture(image, side)
     array = _decode(picture) if isinstance(picture, Image.Image) else np.asarray(picture)
     if array.ndim == 2:
         array = array[:, :, None]
@@ -44,11 +60,13 @@ def _over_white(rgba: np.ndarray) -> np.ndarray:
     return (rgba[:, :, :3] * alpha + full * (1 - alpha)).astype(rgba.dtype)
 
 
-def fit_picture(array: np.ndarray, shape: tuple[int, int, int], black: float, white: float) -> np.ndarray:
+def fit_picture(array: np.ndarray, shape: Sequence[int], black: float, white: float) -> np.ndarray:
     """Stretch what `read_picture` gave to `shape`. Unless it has 8 bits, `black` to `white` becomes 0 to 255."""
     channels, height, width = shape
     if array.dtype != np.uint8:
         array = np.rint((array.astype(np.float64) - black) * (255 / (white - black))).clip(0, 255).astype(np.uint8)
+    if array.shape[2] > channels:
+        array = np.asarray(Image.fromarray(array).convert("L"))[:, :, None]
     if array.shape[:2] != (height, width):
         image = Image.fromarray(array[:, :, 0] if array.shape[2] == 1 else array)
         array = np.atleast_3d(np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)))

@@ -10,6 +10,7 @@ from attrs.validators import ge, in_
 from cenas_nas.cell import NODES
 
 SKELETONS = ("dense", "darts")
+STRIDES = (1, 2, 4, 8)
 
 
 class Shape(NamedTuple):
@@ -65,7 +66,7 @@ class Plan:
     classes: int = attrs.field(validator=ge(2))
     width: int = attrs.field(default=16, validator=ge(2))
     depth: int = attrs.field(default=8, validator=ge(3))
-    stride: int = attrs.field(default=1, validator=in_((1, 2, 4, 8)))
+    stride: int = attrs.field(default=1, validator=in_(STRIDES))
     skeleton: str = attrs.field(default="dense", validator=in_(SKELETONS))
 
     @property
@@ -101,6 +102,11 @@ class Plan:
             stages.append(Stage(kind, inputs, inputs[1].through(channels), inputs[1].through(channels, stride)))
             inputs = (inputs[1], stages[-1].output)
         return stages
+
+    @property
+    def activations(self) -> int:
+        """The numbers that the stem and the cells put out for one image."""
+        return sum(shape.channels * shape.area for shape in [*self.stem[1:], *(s.output for s in self.stages)])
 
     def __str__(self) -> str:
         return f"{self.skeleton} skeleton, width {self.width}, {self.depth} cells, stem stride {self.stride}"

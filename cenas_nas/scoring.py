@@ -1,5 +1,6 @@
 """Scores of candidates that are never trained on their own. Each scorer maps params to values, with or without Ray."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,13 +11,13 @@ from cenas_nas.cell import Genotype
 from cenas_nas.data import Images
 from cenas_nas.device import current_device, one_thread, seeded
 from cenas_nas.feed import Feed
-from cenas_nas.files import unpack
 from cenas_nas.metrics import accuracies
 from cenas_nas.network import Network
 from cenas_nas.ops import Halve, Separable
 from cenas_nas.plan import Plan
 from cenas_nas.supernet import Supernet
 
+WAITS = (0, 0, 1, 2, 4, 8, 16)  # seconds before each further try, when a GPU's memory runs out
 Score = Callable[[Mapping[str, Any]], dict[str, float]]
 
 
@@ -30,9 +31,7 @@ class Scorer:
 
     def __init__(self, checkpoint: bytes, images: Images, plan: Plan, precision: str, batch_size: int) -> None:
         self.feed, self.dtype, self.batch_size = Feed(images, current_device()), getattr(torch, precision), batch_size
-        with seeded(0):
-            self.supernet = Supernet(plan).eval()
-        self.supernet.load_state_dict(unpack(checkpoint)["model"])
+        self.supernet = Supernet.load(plan, checkpoint).eval()
         self.supernet.to(self.feed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         for module in self.supernet.modules():
             if isinstance(module, nn.Conv2d):
@@ -40,13 +39,19 @@ class Scorer:
 
     def __call__(self, params: Mapping[str, Any]) -> dict[str, float]:
         self.supernet.genotype = Genotype.from_params(params)
+        for wait in WAITS:
+            try:
+                return self._score()
+            except torch.OutOfMemoryError:
+                self.feed.evict()
+            # Smaller batches would change the score, so the workers on this GPU take turns instead.
+            torch.cuda.empty_cache()
+            time.sleep(wait)
+        return self._score()
+
+    def _score(self) -> dict[str, float]:
         with one_thread():
-            while True:
-                try:
-                    return accuracies(self.supernet, self.feed, self.batch_size, self.dtype)
-                except torch.OutOfMemoryError:
-                    if not self.feed.evict():  # smaller batches would change the score
-                        raise
+            return accuracies(self.supernet, self.feed, self.batch_size, self.dtype)
 
 
 class TrainingFreeScorer:
@@ -79,12 +84,10 @@ class TrainingFreeScorer:
 
 
 class Panel:
-    """One scorer for each data set. `outcomes` gives, for each, the name to report each wanted score under."""
+    """One scorer for each data set, each given as what builds it and the names that its scores are reported under."""
 
-    def __init__(
-        self, scorer: Callable[..., Score], setups: Sequence[tuple], outcomes: Sequence[Mapping[str, str]]
-    ) -> None:
-        self.members = [(scorer(*setup), names) for setup, names in zip(setups, outcomes, strict=True)]
+    def __init__(self, members: Sequence[tuple[Callable[[], Score], Mapping[str, str]]]) -> None:
+        self.members = [(build(), names) for build, names in members]
 
     def __call__(self, params: Mapping[str, Any]) -> dict[str, float]:
         scored = [(score(params), names) for score, names in self.members]

@@ -9,12 +9,10 @@ from typing import Any
 
 import attrs
 import numpy as np
-from sklearn.datasets import load_digits
 from torch.utils.data import Dataset
-from torchvision import datasets
 
-from cenas_nas.pictures import SUFFIXES
-
+SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+SUFFIXES |= {".heic", ".heif"}  # Pillow needs a plugin for these, and they must be refused, not skipped as stray files
 DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 TORCHVISION = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "cifar10": "CIFAR10", "cifar100": "CIFAR100"}
 NAMES = ("digits", *TORCHVISION)
@@ -54,8 +52,12 @@ def open_source(data: DataSpec) -> Source:
 
 def _named(name: str) -> Source:
     if name == "digits":
+        from sklearn.datasets import load_digits
+
         digits = load_digits()
         return _arrays(name, {"train": (digits.images, digits.target)})
+    from torchvision import datasets  # slow to import, and no worker needs it
+
     kind = getattr(datasets, TORCHVISION[name])
     if name == "fashion-mnist" and DEBIAN_FASHION_MNIST.is_dir():
         return _arrays(name, {"train": _debian_part("train"), "test": _debian_part("t10k")}, kind.classes)
@@ -131,7 +133,7 @@ def _folder(root: Path) -> Source:
     if "train" not in above.values():
         above = {root: "train"}
     found = [
-        (file, folder.name, part)
+        (file, _text(folder.name), part)
         for parent, part in above.items()
         for folder in _folders(parent)
         for file in sorted(folder.rglob("*"))
@@ -140,9 +142,14 @@ def _folder(root: Path) -> Source:
     if not found:
         raise ValueError(f"{root} holds no images. Give each class a folder, with or without train/val/test above.")
     files, labels, parts = map(list, zip(*found, strict=True))
-    items = [file.relative_to(root).as_posix() for file in files]
-    threads = os.cpu_count() or 1
-    return Source(root.resolve().name, items, labels, parts, sorted(set(labels)), files.__getitem__, threads=threads)
+    items = [_text(file.relative_to(root).as_posix()) for file in files]
+    name, threads = _text(root.resolve().name), os.cpu_count() or 1
+    return Source(name, items, labels, parts, sorted(set(labels)), files.__getitem__, threads=threads)
+
+
+def _text(name: str) -> str:
+    """A file's name need not be valid UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _folders(parent: Path) -> list[Path]:

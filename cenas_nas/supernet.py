@@ -1,8 +1,12 @@
 """One network that holds the weights of every architecture, and runs one of them at a time."""
 
+from typing import Self
+
+import torch
 from torch import nn
 
 from cenas_nas.cell import OPERATIONS, TARGETS, Edge, Genotype
+from cenas_nas.files import unpack
 from cenas_nas.network import Network, Skeleton
 from cenas_nas.plan import Plan, Stage
 
@@ -28,6 +32,13 @@ class Supernet(Skeleton):
             if isinstance(module, nn.BatchNorm2d):
                 module.track_running_stats = False
                 module.running_mean = module.running_var = module.num_batches_tracked = None
+
+    @classmethod
+    def load(cls, plan: Plan, checkpoint: bytes) -> Self:
+        with torch.device("meta"):
+            supernet = cls(plan)
+        supernet.load_state_dict(unpack(checkpoint)["model"], assign=True)
+        return supernet
 
     def bequeath(self, network: Network) -> Network:
         """Copy the weights of its path into `network`, whose batch statistics are left to be learnt."""

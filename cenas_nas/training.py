@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from cenas_nas.cell import Genotype
 from cenas_nas.data import Images
-from cenas_nas.device import current_device, fastest_precision, seeded, synchronize
+from cenas_nas.device import Hardware, current_device, seeded, synchronize
 from cenas_nas.feed import Feed, augment
 from cenas_nas.recipes import Recipe
 from cenas_nas.supernet import Supernet
@@ -34,7 +34,7 @@ class Trainer:
     ) -> None:
         if recipe.epochs is None or recipe.batch_size is None:
             raise ValueError("The recipe needs epochs and batch_size.")
-        self.device, self.dtype = current_device(), getattr(torch, precision or fastest_precision())
+        self.device, self.dtype = current_device(), getattr(torch, precision or Hardware.here().precision)
         self.model = model.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.feed, self.recipe, self.seed = Feed(images, self.device), recipe, seed
         self.batch_size = min(recipe.batch_size, len(images))
@@ -53,16 +53,13 @@ class Trainer:
     def finished(self) -> bool:
         return self.progress >= 1
 
-    def train(
-        self, finish_in: float = math.inf, pause_after: float = math.inf, report: Callable[[float], Any] = float
-    ) -> None:
+    def train(self, finish_in: float = math.inf, pause_after: float = math.inf) -> None:
         """Train to the end, or for `pause_after` seconds. The schedule is compressed to end in `finish_in` seconds."""
         start, initial = time.monotonic(), self.progress
         while not self.finished:
             self.step()
             elapsed = time.monotonic() - start
             self.progress = min(1, max(self.progress, initial + (1 - initial) * elapsed / max(finish_in, 1e-9)))
-            report(self.progress)
             if elapsed >= pause_after:
                 break
         synchronize()
@@ -76,7 +73,12 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         """The weights, and while training lasts all else that it needs to go on."""
-        state = {"model": self.model.state_dict(), "steps_done": self.steps_done, "progress": self.progress}
+        state: dict[str, Any] = {
+            "model": self.model.state_dict(),
+            "steps_done": self.steps_done,
+            "progress": self.progress,
+        }
+        state["epochs"] = round(self.steps_done / self.steps_per_epoch, 3)
         if not self.finished:
             state |= {"optimizer": self.optimizer.state_dict()["state"], "scaler": self.scaler.state_dict()}
         return state
@@ -125,7 +127,9 @@ class Trainer:
         inputs = self.feed.normalise(augment(pixels, self.recipe.shift, self.feed.images.description.mirror))
         for x, y in zip(inputs.tensor_split(self.pieces), labels.tensor_split(self.pieces), strict=True):
             with torch.autocast(self.device.type, self.dtype, self.dtype != torch.float32, cache_enabled=False):
-                losses = F.cross_entropy(self.model(x), y, reduction="none", label_smoothing=self.recipe.label_smoothing)
+                losses = F.cross_entropy(
+                    self.model(x), y, reduction="none", label_smoothing=self.recipe.label_smoothing
+                )
             if self.class_weights is not None:
                 losses = losses * self.class_weights[y]
             self.scaler.scale(losses.sum() / len(labels)).backward()

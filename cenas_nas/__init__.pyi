@@ -1,0 +1,15 @@
+from .cell import DARTS_V2 as DARTS_V2
+from .cell import OPERATIONS as OPERATIONS
+from .cell import Genotype as Genotype
+from .cell import canonical as canonical
+from .cell import search_space as search_space
+from .cost import count as count
+from .exporting import export as export
+from .models import Model as Model
+from .models import finetune as finetune
+from .network import Network as Network
+from .plan import Plan as Plan
+from .ray_evaluator import RayEvaluator as RayEvaluator
+from .ray_evaluator import ray_cluster as ray_cluster
+from .searching import search as search
+from .settings import Settings as Settings
