@@ -13,7 +13,7 @@ from cenas_core.ledger import Delivery, Ledger
 from cenas_core.problem import Problem
 from cenas_core.strategy import History, Results, Strategy
 from cenas_core.trial import Trial
-from cenas_core.variables import Array
+from cenas_core.variables import Array, Real
 
 _BLAS_IN_USE = threading.RLock()  # the thread count is the process's, so limits on it must nest
 
@@ -25,19 +25,25 @@ def _blas() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
+def _grown(table: Array, rows: int) -> Array:
+    return table if rows <= len(table) else np.resize(table, (2 * rows, table.shape[1]))
+
+
 class Driver:
     """All that it holds follows from the ledger, and is only kept so that an ask need not derive it again."""
 
     def __init__(self, problem: Problem, strategy: Strategy[Any], seed: int | None) -> None:
         self.problem, self.strategy, self.seed = problem, strategy, seed
+        self._rounds = any(isinstance(variable, Real) for variable in problem.space.variables.values())
         self._start = strategy.start(problem)
         self._source: tuple[Ledger, int] | None = None
 
     def _reset(self) -> None:
         self._state = self._start
-        self._rows: list[Array | None] = []  # by trial id; None outside the present space
+        self._X = np.empty((0, len(self.problem.space)))  # by trial id, with room to grow
+        self._outside: set[int] = set()  # trials that are not in the present space
         self._taken: set[bytes] = set()
-        self._finished = self._delivered = self._size = 0
+        self._encoded = self._finished = self._delivered = self._size = 0
         F, G = self.problem.arrays([])
         self._tables = [np.empty((0, len(self.problem.space))), F, G]  # the history, with room to grow
         self._places: dict[int, int] = {}  # a trial's row in the history
@@ -51,10 +57,11 @@ class Driver:
             history = self._catch_up(ledger)
             self._source = (ledger, ledger.revision)
             state = self._update(self._state, ledger.loose, ledger) if ledger.loose else self._state
-            pending = np.array([self._rows[t.id] for t in self._inside(ledger.pending.values())])
+            ids = [id for id in ledger.pending if id not in self._outside] if self._outside else ledger.pending
+            pending = self._X[np.fromiter(ids, int, len(ids))]
             seed = int.from_bytes(ledger.search.encode()) if self.seed is None else self.seed
             rng = np.random.default_rng([seed, len(ledger.batches)])
-            proposal = self.strategy.propose(state, history, pending.reshape(-1, len(self.problem.space)), n, rng)
+            proposal = self.strategy.propose(state, history, pending, n, rng)
         X = np.asarray(proposal.X, float)
         if X.size and X.shape[1:] != (len(self.problem.space),):
             raise ValueError(f"a proposal needs a row for each point and a column for each variable, not {X.shape}")
@@ -62,25 +69,37 @@ class Driver:
         points = self._points(X, slots.tolist())
         for _ in range(1000):
             if points:
-                stats: Any = {k: float(v) if math.isfinite(v) else str(float(v)) for k, v in proposal.stats.items()}
+                stats: Any = {
+                    str(k): float(v) if math.isfinite(v) else str(float(v)) for k, v in proposal.stats.items()
+                }
                 return ev.Propose(points, {name: ev.Packed.of(value) for name, value in proposal.note.items()}, stats)
             points = self._points(history.sample(1, rng), [-1])
         raise ValueError("the known formulas gave NaN or infinity at 1000 random points; make them finite")
 
     def _points(self, X: Array, slots: list[int]) -> list[ev.Point]:
-        points = map(ev.Point, self.problem.space.decode(X), self.problem.computed(X), slots)
-        return [point for point in points if all(map(math.isfinite, point.known.values()))]
+        """Those with finite formulas. Rounding can give two coordinates one value, so they are told apart again."""
+        decoded = self.problem.space.decode(X)
+        again = self.problem.space.encode(decoded) if self._rounds else X
+        points = zip(map(ev.Point, decoded, self.problem.computed(X), slots), again, strict=True)
+        new = {row.tobytes(): point for point, row in points if all(map(math.isfinite, point.known.values()))}
+        return [point for key, point in new.items() if key not in self._taken]
 
-    def _inside(self, trials: Any) -> list[Trial]:
-        return [trial for trial in trials if self._rows[trial.id] is not None and not trial.retracted]
+    def _inside(self, trials: list[Trial]) -> list[Trial]:
+        return [trial for trial in trials if trial.id not in self._outside and not trial.retracted]
 
     def _catch_up(self, ledger: Ledger) -> History:
         space = self.problem.space
-        fresh = [(trial.id, trial.params) for trial in ledger.trials[len(self._rows) :]]
-        self._rows += [None] * len(fresh)
-        fresh = [(id, params) for id, params in fresh if id >= ledger.inherited or params in space]
-        for (id, _), row in zip(fresh, space.encode([params for _, params in fresh]), strict=True):
-            self._rows[id] = row
+        fresh = {trial.id: trial.params for trial in ledger.trials[self._encoded :]}
+        for id in range(self._encoded, ledger.inherited):
+            try:
+                fresh[id] = space.check(fresh[id])
+            except (TypeError, ValueError):
+                self._outside.add(id)
+                del fresh[id]
+        self._encoded = len(ledger.trials)
+        self._X = _grown(self._X, self._encoded)
+        self._X[list(fresh)] = rows = space.encode(list(fresh.values()))
+        for id, row in zip(fresh, rows, strict=True):
             self._taken.add(row.tobytes())
             if self.problem.canonical and id < ledger.inherited:
                 self._taken.add(self.problem.canonical_row(row.tobytes()).tobytes())
@@ -97,9 +116,8 @@ class Driver:
         if not trials:
             return
         end = self._size + len(trials)
-        if end > len(self._tables[0]):
-            self._tables = [np.resize(table, (2 * end, table.shape[1])) for table in self._tables]
-        X, (F, G) = [self._rows[trial.id] for trial in trials], self.problem.arrays([t.values for t in trials])
+        self._tables = [_grown(table, end) for table in self._tables]
+        X, (F, G) = self._X[[trial.id for trial in trials]], self.problem.arrays([t.values for t in trials])
         for table, rows in zip(self._tables, (X, F, G), strict=True):
             table[self._size : end] = rows
         self._places.update((trial.id, place) for place, trial in enumerate(trials, self._size))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import attrs
 import msgspec
@@ -13,6 +13,7 @@ from cenas_core.space import Params, unknown
 from cenas_core.variables import Array, Choice, Integer, Real, Variable
 
 FORMAT = 1
+MAX_COUNT = 100_000  # trials in one ask_many, and repeats of one point
 KINDS: dict[str, Any] = {"real": Real, "integer": Integer, "choice": Choice}
 
 
@@ -24,6 +25,7 @@ class Declaration(msgspec.Struct):
     known: list[str]
     constraints: dict[str, Limits]
     strategy: str
+    canonical: bool = False
 
     @classmethod
     def of(cls, problem: Problem, strategy: object) -> "Declaration":
@@ -32,7 +34,7 @@ class Declaration(msgspec.Struct):
             for name, variable in problem.space.variables.items()
         }
         text = f"{_describe(strategy)} v{getattr(strategy, 'version', 1)}"
-        return cls(space, problem.objectives, list(problem.known), problem.constraints, text)
+        return cls(space, problem.objectives, list(problem.known), problem.constraints, text, bool(problem.canonical))
 
     def problem(self) -> Problem:
         """The problem as a reader of results needs it: every outcome is a recorded value."""
@@ -43,7 +45,7 @@ class Declaration(msgspec.Struct):
 def variable_from(fields: Mapping[str, Any]) -> Variable:
     """A variable from plain data, such as {"type": "real", "low": 0, "high": 1}."""
     options = dict(fields)
-    if (kind := options.pop("type", None)) not in KINDS:
+    if not isinstance(kind := options.pop("type", None), str) or kind not in KINDS:
         raise unknown("type", kind, KINDS)
     return KINDS[kind](**options)
 
@@ -104,7 +106,7 @@ class Propose(_Event):
 
 class Enqueue(_Event):
     point: Point
-    count: int
+    count: Annotated[int, msgspec.Meta(ge=1, le=MAX_COUNT)]
 
 
 class Ask(_Event):
@@ -142,6 +144,13 @@ class Retract(_Event):
     error: str
 
 
+class Withdraw(_Event):
+    """Gives up a released trial that a changed declaration no longer allows."""
+
+    id: int
+    error: str
+
+
 class Add(_Event):
     """A trial from elsewhere. Its result follows on the same line."""
 
@@ -149,4 +158,4 @@ class Add(_Event):
     point: Point
 
 
-Event = Declare | Propose | Enqueue | Ask | Tell | Fail | Release | Reopen | Retract | Add
+Event = Declare | Propose | Enqueue | Ask | Tell | Fail | Release | Reopen | Retract | Withdraw | Add

@@ -1,6 +1,7 @@
 """Where events are kept: an append-only file of checksummed JSON lines, or a list."""
 
 import codecs
+import json
 import os
 import warnings
 import zlib
@@ -12,12 +13,26 @@ from typing import BinaryIO
 import filelock
 import msgspec
 
-from cenas_core.events import Event
+from cenas_core.events import FORMAT, Event
 
 MAX_LINE = 64 * 2**20
+PATIENCE = 60  # seconds of waiting for the lock before the user is told
 _HEAD = b'{"crc":"%08x","events":'
 _BODY = len(_HEAD % 0)
 _decode = msgspec.json.Decoder(list[Event]).decode
+
+
+class _Damage(Exception):
+    pass
+
+
+def _is_whole(text: bytes) -> bool:
+    """Whether a line was written to its end, so that it may have been acknowledged and cannot be called torn."""
+    try:
+        json.JSONDecoder().raw_decode(text.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return False
+    return text.startswith(b"{")
 
 
 class MemoryJournal:
@@ -56,36 +71,47 @@ class Journal:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
-        self._lock = filelock.FileLock(f"{self.path}.lock")
+        self._locks: dict[int, filelock.BaseFileLock] = {}  # by process, since a forked one needs its own
+        self._named = False  # the file's name is known to be on disk
         self.rewind()
 
     def rewind(self) -> None:
         self._offset = self._lines = self._crc = 0
+        self._last = 0, b""  # the place and the head of the last line, which show that this is still the same file
         self._ended = True  # what has been read ends with a newline
         self.torn = b""  # an unfinished last line: a crash, or a write in progress
 
     def replay(self, apply: Callable[[Event], None]) -> None:
         """Passes on the events that have come since the last call."""
+        try:
+            try:
+                self._replay(apply)
+            except _Damage:  # or a writer replaced a torn line between two of our reads
+                self._replay(apply)
+        except (_Damage, ValueError, TypeError, RecursionError) as error:
+            raise ValueError(
+                f"{self.path}, line {self._lines + 1}: {error}. The file was left as it is; "
+                "docs/reliability.md says how to recover the results of a damaged journal"
+            ) from None
+
+    def _replay(self, apply: Callable[[Event], None]) -> None:
         self.torn = b""
         if not self._offset and not self.path.exists():
             return
         with open(self.path, "rb") as file:
-            if os.fstat(file.fileno()).st_size < self._offset:
-                raise ValueError(f"{self.path} was cut or replaced while it was open; open it again")
+            file.seek(self._last[0])
+            if file.read(len(self._last[1])) != self._last[1] or os.fstat(file.fileno()).st_size < self._offset:
+                raise ValueError("the journal was cut or replaced while it was open; open it again")
             file.seek(self._offset)
             while line := file.readline(MAX_LINE + 1):
-                try:
-                    events = self._parse(line, file)
-                    if events is None:
-                        self.torn = line
-                        return
-                    for event in events:
-                        apply(event)
-                except (ValueError, TypeError, RecursionError, msgspec.DecodeError) as error:
-                    raise ValueError(
-                        f"{self.path}, line {self._lines + 1}: {error}. The file was left as it is; "
-                        "docs/reliability.md says how to recover the results of a damaged journal"
-                    ) from None
+                events = self._parse(line, file)
+                if events is None:
+                    self.torn = line
+                    return
+                for event in events:
+                    apply(event)
+                if events:
+                    self._last = self._offset, line[:_BODY]
                 self._offset += len(line)
                 self._ended = line.endswith(b"\n")
                 self._lines += self._ended
@@ -99,30 +125,37 @@ class Journal:
         body = text[_BODY:-1]
         crc = zlib.crc32(body, self._crc)
         if text.startswith(_HEAD % crc) and text.endswith(b"]}"):
-            events, self._crc = _decode(body), crc
+            try:
+                events, self._crc = _decode(body), crc
+            except msgspec.DecodeError as error:
+                raise ValueError(f"this is not format {FORMAT} ({error}); upgrade cenas if it is newer") from None
             return events
-        ours = _HEAD.startswith(text[:8].partition(b"\0")[0]) and (self._offset or not text.startswith(b"\0"))
-        if not ours:
-            raise ValueError("this is not a line of a cenas journal")
+        if not self._last[1] and not text.startswith(_HEAD[: min(len(text), 8)]):
+            raise ValueError("this is not the start of a cenas journal (which is UTF-8 text)")
         # A crash leaves a line short, and a power cut may leave zeros where its blocks were not yet written.
-        if not line.endswith(b"\n") or (b"\0" * 8 in line and not file.read(1)):
+        if b"\0" * 8 in line and not file.read(1) and _HEAD[:8] not in text[1:]:
             return None
-        raise ValueError("its checksum is wrong, so this line was changed or the one before it was lost")
+        if not line.endswith(b"\n") and not _is_whole(text):
+            return None
+        raise _Damage("its checksum is wrong, so this line was changed or the one before it was lost")
 
     def lock(self) -> AbstractContextManager[object]:
         """Keeps other writers out."""
-        return self._lock.acquire(poll_interval=0.002)
+        if (lock := self._locks.get(os.getpid())) is None:
+            lock = self._locks[os.getpid()] = filelock.FileLock(f"{self.path}.lock")
+        try:
+            return lock.acquire(PATIENCE, poll_interval=0.002)
+        except filelock.Timeout:
+            warnings.warn(f"still waiting for {self.path}.lock; is another process on it suspended?", stacklevel=2)
+            return lock.acquire(poll_interval=0.05)
 
     def drop_torn(self) -> None:
         """Call it with the lock held, after `replay`."""
-        if self.torn:
-            warnings.warn(
-                f"{self.path}, line {self._lines + 1}: dropped a torn last line, which was never acknowledged: "
-                f"{self.torn[:200]!r}",
-                stacklevel=2,
-            )
+        if torn := self.torn:
             os.truncate(self.path, self._offset)
             self.torn = b""
+            where = f"{self.path}, line {self._lines + 1}"
+            warnings.warn(f"{where}: dropped a torn last line, left by a crash: {torn[:200]!r}", stacklevel=2)
 
     def append(self, events: list[Event]) -> None:
         """Writes and syncs one line, or raises and leaves none. Call it with the lock held, after `replay`."""
@@ -130,6 +163,7 @@ class Journal:
         line = b"\n" * (not self._ended) + _HEAD % zlib.crc32(body, self._crc) + body + b"}\n"
         if len(line) > MAX_LINE:
             raise ValueError(f"this record is over the limit of {MAX_LINE >> 20} MiB; keep large data in other files")
+        _decode(body)  # what could not be read back must never be written
         self.drop_torn()
         try:
             with open(self.path, "ab") as file:
@@ -140,12 +174,14 @@ class Journal:
             with suppress(OSError):  # what stays is a torn line, which the next writer drops
                 os.truncate(self.path, self._offset)
             raise
-        if not self._offset and os.name == "posix":  # the new file's name must reach the disk too
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        if not self._named:
+            with suppress(OSError):  # Windows and some network file systems cannot sync a folder
+                folder = os.open(self.path.parent, os.O_RDONLY)
+                try:
+                    os.fsync(folder)
+                finally:
+                    os.close(folder)
+            self._named = True
 
     def _presence_file(self, owner: str) -> Path:
         return Path(f"{self.path}.run-{zlib.crc32(owner.encode()):08x}.lock")  # no path comes from the journal

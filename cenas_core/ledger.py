@@ -1,6 +1,7 @@
 """The trial state machine: what a sequence of events amounts to. No I/O."""
 
-from collections import Counter, deque
+from collections import Counter, OrderedDict, deque
+from itertools import takewhile
 
 import attrs
 import msgspec
@@ -39,13 +40,14 @@ class Ledger:
         self.released: dict[int, Trial] = {}
         self.losses: Counter[int] = Counter()
         self.enqueued: deque[ev.Point] = deque()
+        self.queued: Counter[bytes] = Counter()  # the enqueued points, by their spelling
         self.proposed: deque[ev.Point] = deque()  # the rest of the newest batch
         self.slots: dict[int, int] = {}
         self.deliveries: list[Delivery] = []
         self.loose: Delivery | None = None  # added and late results since the last delivery
         self.inherited = 0  # trials made under earlier declarations
         self.revision = 0  # changes when what a strategy has been told no longer holds
-        self._open: dict[int, Delivery] = {}
+        self._open: OrderedDict[int, Delivery] = OrderedDict()  # unlike a dict, it finds its first key at once
         self._repeats: dict[bytes, list[Trial]] = {}
         self._grouped = 0
 
@@ -106,7 +108,12 @@ class Ledger:
                 self.revision += 1
             case ev.Enqueue():
                 self.enqueued.extend([event.point] * event.count)
+                self.queued[spelling(event.point.params)] += event.count
                 self._skip_repeat(event.point)
+            case ev.Withdraw():
+                trial = self.expect(event.id, pending=True)
+                trial.status, trial.error, trial.retracted = "failed", event.error, True
+                self._finish(trial)
             case ev.Declare():
                 self._declare(event)
 
@@ -119,6 +126,7 @@ class Ledger:
                 raise ValueError(f"there is no trial {id}")
             self.trials[id].known = self.trials[id].known | known
         self.enqueued.clear()
+        self.queued.clear()
         self.proposed.clear()
         self._open.clear()
         self.deliveries, self.loose = [], Delivery(None, list(self.finished)) if self.finished else None
@@ -135,9 +143,10 @@ class Ledger:
         self.proposed.extend(event.points)
 
     def _ask(self, event: ev.Ask) -> None:
-        if self.released.pop(event.id, None):
-            pass
+        if event.id in self.released:
+            del self.released[event.id]
         elif self.enqueued:
+            self.queued[spelling(self.enqueued[0].params)] -= 1
             self._create(event.id, self.enqueued.popleft(), None)
         elif self.proposed:
             self.slots[event.id] = self.proposed[0].slot
@@ -168,7 +177,7 @@ class Ledger:
         self.owners.pop(trial.id, None)
         self.finished.append(trial)
         if trial.batch is not None:
-            for number in [number for number in self._open if number < trial.batch]:
+            for number in list(takewhile(trial.batch.__gt__, self._open)):
                 self._open[number].patience -= 1
                 if not self._open[number].patience:
                     self._deliver(self._open.pop(number))

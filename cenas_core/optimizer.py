@@ -18,13 +18,13 @@ from cenas_core.ledger import Ledger, spelling
 from cenas_core.plain import as_info, as_reason, count
 from cenas_core.problem import Limits, Problem, Values
 from cenas_core.record import Record, Trials
-from cenas_core.redeclare import redeclare
+from cenas_core.redeclare import outgrown, redeclare
 from cenas_core.space import Params
 from cenas_core.strategy import Strategy
 from cenas_core.trial import Exhausted, Trial
 from cenas_core.variables import Variable
 
-MAX_COUNT = 100_000  # trials in one ask_many, and repeats of one point
+MAX_CELLS = 200_000  # values in the points of one proposal, which must fit a line of the journal
 RETRIES = 2  # times that a trial is handed out again after its worker or run died
 
 
@@ -48,9 +48,12 @@ class Optimizer(Record):
         self._driver = Driver(self._problem, self.strategy, None if seed is None else count(seed, "seed"))
         self._declaration = ev.Declaration.of(self._problem, self.strategy)
         self._accepted: ev.Declaration | None = None
-        self._closed = False
+        self._search = ""
+        self._fitting: set[int] = set()  # trials of earlier declarations that have been checked against this one
+        self._closed = self._locked = False
         super().__init__(MemoryJournal() if journal is None else Journal(journal))
         self._declare()
+        self._search = self._ledger.search
 
     def _declare(self) -> None:
         ledger = self._sync()
@@ -66,12 +69,24 @@ class Optimizer(Record):
     def _writing(self) -> Iterator[Ledger]:
         if self._closed:
             raise ValueError("this Optimizer is closed; make a new one on the same journal")
-        with self._mutex, self._journal.lock():
-            yield self._sync()
+        with self._mutex:
+            if self._locked:
+                yield self._ledger
+                return
+            with self._journal.lock():
+                ledger = self._sync()
+                if self._search not in ("", ledger.search):
+                    raise ValueError("the journal was deleted or replaced while it was open; open it again")
+                try:
+                    self._locked = True
+                    yield ledger
+                finally:
+                    self._locked = False
 
     def _record(self, *events: ev.Event) -> None:
-        self._journal.append(list(events))
-        self._sync()
+        if events:
+            self._journal.append(list(events))
+            self._sync()
 
     def ask(self) -> Trial:
         """The next trial. Raises Exhausted when no admissible point is left."""
@@ -79,33 +94,44 @@ class Optimizer(Record):
 
     def ask_many(self, n: int | None = None) -> list[Trial]:
         """`n` trials, or by default the strategy's natural batch. Fewer come only when the space runs out."""
-        return Trials(self._ask(n if n is None else count(n, "n", 0, MAX_COUNT)))
+        return Trials(self._ask(n if n is None else count(n, "n", 0, ev.MAX_COUNT)))
 
     def _ask(self, n: int | None, owner: str | None = None, budget: float = math.inf) -> list[Trial]:
         trials: list[Trial] = []
         with self._writing() as ledger:
             self._require_own_declaration(ledger)
             while len(trials) < (1 if n is None else n):
-                room = max(budget - len(ledger.trials), 0)
-                waiting = len(ledger.enqueued) + len(ledger.proposed)
-                wanted = math.inf if n is None else n - len(trials)
-                released = sorted(id for id in ledger.released if id < budget)
-                events: list[ev.Event] = []
-                if room and not waiting and not released:
-                    try:
-                        proposal = self._driver.propose(ledger, 1 if n is None else int(min(wanted, room)))
-                    except Exhausted:
-                        if trials:
-                            break
+                try:
+                    ids = self._hand_out(ledger, None if n is None else n - len(trials), owner, budget)
+                except Exhausted:
+                    if not trials:
                         raise
-                    events, waiting = [proposal], len(proposal.points)
-                size = int(min(wanted, len(released) + min(waiting, room)))
-                if not size:
                     break
-                ids = [*released, *range(len(ledger.trials), len(ledger.trials) + size)][:size]
-                self._record(*events, *(ev.Ask(id, owner) for id in ids))
+                except BaseException:
+                    self._sync()
+                    self._record(*(ev.Release(trial.id) for trial in trials))  # the caller never gets them
+                    raise
+                if not ids:
+                    break
                 trials += [ledger.trials[id] for id in ids]
         return trials
+
+    def _hand_out(self, ledger: Ledger, n: int | None, owner: str | None, budget: float) -> list[int]:
+        """Released trials, then points that wait, or else a new batch: at most `n`, and all of them for None."""
+        old = [trial for id, trial in ledger.released.items() if id < ledger.inherited and id not in self._fitting]
+        if unfit := [trial for trial in old if outgrown(trial, self._problem)]:
+            self._record(*(ev.Withdraw(trial.id, "withdrawn: the changed declaration excludes it") for trial in unfit))
+        self._fitting.update(trial.id for trial in old)
+        first, released = len(ledger.trials), sorted(id for id in ledger.released if id < budget)
+        room, waiting = max(budget - first, 0), len(ledger.enqueued) + len(ledger.proposed)
+        events: list[ev.Event] = []
+        if room and not waiting and not released:
+            proposal = self._driver.propose(ledger, int(min(n or 1, room, MAX_CELLS // len(self._problem.space))))
+            events, waiting = [proposal], len(proposal.points)
+        ids = [*released, *range(first, first + int(min(waiting, room, n or waiting)))][:n]
+        if ids:
+            self._record(*events, *(ev.Ask(id, owner) for id in ids))
+        return ids
 
     def _require_own_declaration(self, ledger: Ledger) -> None:
         if ledger.declaration is not self._accepted:
@@ -117,7 +143,10 @@ class Optimizer(Record):
         if isinstance(trial, Trial):
             if trial.search != ledger.search:
                 raise ValueError(f"trial {trial.id} is from another optimizer; use add(trial.params, values)")
-            return ledger.expect(trial.id, pending)
+            found = ledger.expect(trial.id, pending)
+            if found is not trial and spelling(found._params) != spelling(trial._params):
+                raise ValueError(f"trial {trial.id} is from a copy of this journal; use add(trial.params, values)")
+            return found
         if isinstance(trial, bool) or not hasattr(trial, "__index__"):
             raise TypeError(f"give the Trial that ask returned, or its id, not {trial!r:.80}; add() takes params")
         return ledger.expect(operator.index(trial), pending)
@@ -160,7 +189,10 @@ class Optimizer(Record):
     def add_many(self, results: Iterable[tuple[Any, ...]]) -> list[Trial]:
         """Adds all of these (params, values) or (params, values, info), or none. Values of None are a failure."""
         rows = []
-        for params, values, *info in results:
+        for row in results:
+            if not isinstance(row, tuple | list) or len(row) not in (2, 3):
+                raise TypeError(f"add_many takes (params, values) or (params, values, info) for each, not {row!r:.80}")
+            params, values, *info = row
             point = self._point(params)
             if isinstance(values, Mapping):  # another search's trial.values hold the known ones too
                 values = {k: v for k, v in values.items() if not (k in point.known and v == point.known[k])}
@@ -172,18 +204,17 @@ class Optimizer(Record):
             for id, (point, told, facts) in enumerate(rows, first):
                 failure = ev.Fail(id, "failed elsewhere", as_info(facts))
                 events += [ev.Add(id, point), failure if told is None else _result(id, told, facts)]
-            if events:
-                self._record(*events)
+            self._record(*events)
             return Trials(ledger.trials[first:])
 
     def enqueue(self, params: Mapping[str, Any], repeats: int = 1) -> None:
         """Asks this point first, until it has that many trials."""
-        point, repeats = self._point(params), count(repeats, "repeats", 0, MAX_COUNT)
+        point, repeats = self._point(params), count(repeats, "repeats", 0, ev.MAX_COUNT)
         key = spelling(point.params)
         with self._writing() as ledger:
             self._require_own_declaration(ledger)
             have = sum(not trial.retracted for trial in ledger.repeats().get(key, []))
-            have += sum(p.params == point.params and spelling(p.params) == key for p in ledger.enqueued)
+            have += ledger.queued[key]
             if repeats > have:
                 self._record(ev.Enqueue(point, repeats - have))
 
@@ -196,8 +227,7 @@ class Optimizer(Record):
                 yield lease
             finally:
                 with self._writing() as ledger:
-                    if held := [id for id, owner in ledger.owners.items() if owner == lease.owner]:
-                        self._record(*map(ev.Release, held))
+                    self._record(*(ev.Release(id) for id, owner in ledger.owners.items() if owner == lease.owner))
 
     def close(self) -> None:
         """Refuses further changes. Every result is on disk already, and can still be read."""
@@ -229,9 +259,9 @@ class Lease:
         """Whether a run holds this pending trial, or the next one will take it."""
         return trial.id in self._optimizer._ledger.owners or trial.id in self._optimizer._ledger.released
 
-    def check(self, values: Any, info: Mapping[str, Any] | None) -> None:
+    def check(self, values: Any) -> None:
         """Raises what `tell` would for a result of the wrong shape."""
-        _result(0, self._optimizer._problem.read(values), info)
+        self._optimizer._problem.read(values)
 
     def reopen(self, trials: Iterable[Trial]) -> None:
         """Takes back failures that a bug caused. The trials are handed out again, and no strategy hears of them."""

@@ -23,7 +23,7 @@ def _named(mapping: Any, what: str, example: str, limit: int) -> dict[str, Any]:
         raise TypeError(f"{what} must be a mapping by name, as in {example}; got {mapping!r:.80}")
     if len(mapping) > limit:
         raise ValueError(f"{len(mapping)} {what} are more than the limit of {limit}")
-    return dict(mapping)
+    return {str(name): value for name, value in mapping.items()}
 
 
 def _limits(name: str, limits: Any) -> Limits:
@@ -72,10 +72,12 @@ class Problem:
         self.canonical_row = functools.lru_cache(REMEMBERED)(self._canonical_row)
 
     def _check(self) -> None:
+        if len(self.outcomes) > MAX_OUTCOMES:
+            raise ValueError(f"{len(self.outcomes)} outcomes are more than the limit of {MAX_OUTCOMES}")
         if not self.objectives:
             raise ValueError("give at least one objective, as in {'loss': 'min'}")
         for name, goal in self.objectives.items():
-            if goal not in ("min", "max"):
+            if not isinstance(goal, str) or goal not in ("min", "max"):
                 raise ValueError(f"objective {name!r} must be 'min' or 'max', not {goal!r}")
         for name, formula in self.known.items():
             if not callable(formula):
@@ -99,6 +101,13 @@ class Problem:
             return self.space.check(spelt)
         except (TypeError, ValueError) as error:
             raise ValueError(f"canonical must return a point of the space: {error}") from None
+
+    def allows(self, params: Params) -> bool:
+        """Whether params from an earlier declaration are still in the space, and within the limits on formulas."""
+        if params not in self.space:
+            return False
+        known = self.compute(self.space.check(params))
+        return all(map(math.isfinite, known.values())) and bool((self.arrays([known])[1][0, self.known_G] <= 0).all())
 
     def _canonical_row(self, row: bytes) -> Array:
         return self.space.encode([self.point(*self.space.decode(np.frombuffer(row)[None]))])[0]

@@ -121,7 +121,7 @@ class _Loop:
                 self._record(trial, outcome if isinstance(outcome, Outcome) else Result(outcome))
             except (OSError, ValueError) as error:
                 note = f"trial {trial.id} ended with {outcome!r:.2000}, which is not recorded"
-                if isinstance(error, OSError) or any(trial.id == other.id for other in self.opt.pending):
+                if isinstance(error, OSError) or trial.status == "pending":
                     error.add_note(note)
                     raise
                 warnings.warn(f"{note}: {error}", stacklevel=2)  # someone has told or failed it meanwhile
@@ -129,13 +129,17 @@ class _Loop:
     def _record(self, trial: Trial, outcome: Outcome) -> None:
         if isinstance(outcome, Result):
             try:
-                self.lease.check(outcome.values, outcome.info)
+                self.lease.check(outcome.values)
             except (TypeError, ValueError) as error:
                 reason = f"evaluate returned {outcome.values!r:.2000}\n{type(error).__name__}: {error}"
                 outcome = Failed(reason, raised=True)
         match outcome:
             case Result():
-                self.opt.tell(trial, outcome.values, outcome.info)
+                try:
+                    self.opt.tell(trial, outcome.values, outcome.info)
+                except (TypeError, ValueError) as error:  # info that is too large must not cost the result
+                    self.opt.tell(trial, outcome.values, {"dropped": str(error)})
+                    warnings.warn(f"trial {trial.id} is kept without its info: {error}", stacklevel=2)
             case Failed():
                 self.opt.fail(trial, outcome.reason, outcome.info)
             case Lost():

@@ -31,8 +31,8 @@ class Space:
         for name, variable in variables.items():
             if not isinstance(name, str) or not isinstance(variable, Variable):
                 raise TypeError(f"space must map text to a Real, Integer or Choice; got {name!r}: {variable!r:.80}")
-        self.variables = dict(variables)
-        self.names = list(variables)
+        self.variables = {str(name): variable for name, variable in variables.items()}
+        self.names = list(self.variables)
         self._kinds = kinds = list(variables.values())
         self.low, self.high = np.array([v.box for v in kinds]).T
         self.width = self.high - self.low

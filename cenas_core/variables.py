@@ -1,5 +1,6 @@
 """The three kinds of variable. Each maps its values to one coordinate, and back."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
@@ -12,6 +13,8 @@ from cenas_core.plain import number, plain
 
 Array = NDArray[Any]
 MAX_INTEGER = 2**51  # coordinates are float64, and hold the halves between integers too
+MAX_LOG_INTEGER = 2**44  # beyond it, neighbours can have one logarithm
+MAX_CHOICES = 10_000
 
 
 def _finite(value: Any) -> float:
@@ -28,10 +31,17 @@ def _whole(value: Any) -> int:
     return int(result)
 
 
+def _listed(values: Iterable[Any], what: str) -> tuple[Any, ...]:
+    if len(items := list(itertools.islice(values, MAX_CHOICES + 1))) > MAX_CHOICES:
+        raise ValueError(f"{what} lists more than the limit of {MAX_CHOICES} values; a range of numbers is an Integer")
+    return plain(items)
+
+
 def _conditions(when: Mapping[str, Any] | None) -> dict[str, tuple[Any, ...]]:
     if not isinstance(when, Mapping | None):
         raise TypeError(f"when= maps a variable's name to its values, as in {{'solver': ['sgd']}}; got {when!r}")
-    listed = {name: plain(list(v) if isinstance(v, range | Set) else v) for name, v in (when or {}).items()}
+    when = {name: sorted(v, key=repr) if isinstance(v, Set) else v for name, v in (when or {}).items()}  # one order
+    listed = {str(name): _listed(v, "when=") if isinstance(v, range) else plain(v) for name, v in when.items()}
     return {name: values if isinstance(values, tuple) else (values,) for name, values in listed.items()}
 
 
@@ -99,6 +109,11 @@ class Integer(_Range):
     low: int = attrs.field(converter=_whole)
     high: int = attrs.field(converter=_whole)
 
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.log and self.high > MAX_LOG_INTEGER:
+            raise ValueError(f"{self.high} is beyond 2**44, the limit of an Integer with log=True; use a Real")
+
     @property
     def levels(self) -> int:
         return self.high - self.low + 1
@@ -127,18 +142,18 @@ def _spelling(value: Any) -> Any:
     """A key under which 1 and 1.0 are one value, and True is another."""
     if isinstance(value, tuple):
         return tuple(map(_spelling, value))
-    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+    if value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value)):
         return isinstance(value, bool), value
     raise TypeError(
         f"{value!r:.80} cannot be a choice: use None, a bool, a finite number, text or a tuple of those. "
-        "For other objects, choose among names and look the object up by its name"
+        "For other objects, enums too, choose among names and look the object up by its name"
     )
 
 
 def _choices(values: Iterable[Any]) -> tuple[Any, ...]:
     if isinstance(values, str | bytes | Set) or not isinstance(values, Iterable):
         raise TypeError(f"Choice takes a list of values, not {values!r:.80}")
-    return plain(list(values))
+    return _listed(values, "a Choice")
 
 
 @attrs.frozen
