@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 class Trials(list[Trial]):
     """A list of trials that prints as a table."""
 
+    def __getitem__(self, index: Any) -> Any:
+        return Trials(super().__getitem__(index)) if isinstance(index, slice) else super().__getitem__(index)
+
     def rows(self) -> list[dict[str, Any]]:
         """For each trial: id, status, values, params, and the error if there is one. All rows have the same keys."""
         values, params = [t.values for t in self], [t.params for t in self]

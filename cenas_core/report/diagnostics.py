@@ -14,7 +14,7 @@ from cenas_core.trial import Trial, last_line
 REASONS = 10
 STATISTICS = 8
 TITLES = {"auc": "AUC of the classifier", "imbalance": "imbalance of its labels", "skipped": "children skipped"}
-_NUMBER = re.compile(r"(?<![\w.])(?<!exit code )(?<!signal )(0x[\da-f]+|\d+(\.\d+)?(e[+-]?\d+)?)")
+_NUMBER = re.compile(r"(?<![\w.])(?<!code )(?<!signal )(0x[\da-f]+|\d+(\.\d+)?(e[+-]?\d+)?)")
 
 
 def failures(view: Snapshot) -> list[tuple[str, list[Trial]]]:
@@ -43,7 +43,7 @@ def plot_failures(search: Search) -> go.Figure:
     plot = style.figure(80 + 40 * len(counts))
     plot.add_bar(x=x, text=x, orientation="h", marker_color=style.RED, width=0.6, hoverinfo="skip", textangle=0)
     plot.update_yaxes(tickvals=list(range(len(x))), ticktext=labels, autorange="reversed", showgrid=False)
-    return plot.update_layout(xaxis_visible=False, margin={"t": 25, "b": 15}, yaxis_ticklabelstandoff=8)
+    return plot.update_layout(xaxis_visible=False, margin={"t": 25, "b": 15})
 
 
 def plot_batches(search: Search) -> go.Figure:

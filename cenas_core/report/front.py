@@ -140,4 +140,4 @@ def _scale(view: Snapshot, name: str, values: list[Any]) -> tuple[Array, list[tu
     scaled = np.log(numbers) if ends[0] > 0 and (variable.log if variable else style.is_wide(numbers)) else numbers
     scaled = scaled * (-1 if view.problem.objectives.get(name) == "min" else 1)
     heights = dominance.normalise(scaled[:, None], scaled[-2:, None])[:, 0]
-    return heights[:-2], [(height, f"{end:.4g}") for height, end in zip(heights[-2:], ends, strict=True)]
+    return heights[:-2], [(height, f"{end:.5g}") for height, end in zip(heights[-2:], ends, strict=True)]

@@ -59,7 +59,10 @@ def write_report(
 
 def _sections(view: Snapshot, figures: Mapping[str, go.Figure]) -> Iterator[str]:
     several = len(view.objectives) > 1
-    note = "No result beats a point of the front on every objective. The knee is the best compromise. " * several
+    note = (
+        "No result beats a point of the front on every objective. The knee, in orange, is the best compromise. "
+        * several
+    )
     note += "Point at a result to see its parameters."
     yield _section("The front" if several else "Results", note, plot_front(view), _table(view))
     for heading, figure in figures.items():
@@ -89,8 +92,7 @@ def _sections(view: Snapshot, figures: Mapping[str, go.Figure]) -> Iterator[str]
 def _table(view: Snapshot) -> str:
     if view.knee is None:
         return ""
-    shown = {trial.id for trial in [view.knee, *style.thinned(view.front, MAX_ROWS)]}
-    rows = Trials(trial for trial in view.front if trial.id in shown)
+    rows = Trials([view.knee, *style.thinned([trial for trial in view.front if trial is not view.knee], MAX_ROWS - 1)])
     more = f"<p>{len(rows)} of {len(view.front):,} points. <code>cenas front --csv</code> lists all.</p>"
     return f'<div class="table">{rows.html(marked=view.knee)}</div>' + more * (len(rows) < len(view.front))
 

@@ -50,7 +50,7 @@ def is_wide(values: Array) -> bool:
 
 def figure(height: int = 420, base: go.Figure | None = None) -> go.Figure:
     axis = {"gridcolor": GRID, "zeroline": False, "linecolor": GREY, "automargin": True, "exponentformat": "power"}
-    axis |= {"title": {"standoff": 12}, "minexponent": 4, "separatethousands": True}
+    axis |= {"title": {"standoff": 12}, "minexponent": 4, "separatethousands": True, "ticklabelstandoff": 6}
     layout = {
         "font": {"family": "system-ui, sans-serif", "size": 13, "color": INK},
         "margin": {"l": 70, "r": 30, "t": 50, "b": 55},
@@ -60,7 +60,9 @@ def figure(height: int = 420, base: go.Figure | None = None) -> go.Figure:
         "xaxis": axis,
         "yaxis": axis,
     }
-    return (go.Figure() if base is None else base).update_layout(template={"layout": layout}, height=height)
+    plot = go.Figure() if base is None else base
+    plot.layout.template = {"layout": layout}
+    return plot.update_layout(height=height)
 
 
 def blank(reason: str) -> go.Figure:
