@@ -67,6 +67,7 @@ def add_results(opt: Optimizer, path: Path, decimal: str | None, encoding: str |
         "Results of pending trials among them": len(answers),
         "Already in the journal": len(rows) - len(new) - len(answers),
         "Left out as unfinished, pruned or retracted": len(read) - len(rows),
+        "Rows of units": reader.units,
     }
     return " ".join([f"Added: {len(new) + len(answers)}.", *(f"{what}: {n}." for what, n in counts.items() if n)])
 
@@ -95,8 +96,8 @@ class _Reader:
         tidied = ((number, list(map(sheet.tidy, row))) for number, row in rows)
         self.choices = {n: _spellings(v) for n, v in problem.space.variables.items() if isinstance(v, Choice)}
         self.rows = [(number, row) for number, row in tidied if row != self.titles and not self._is_comment(row)]
-        if len(self.rows) > 1 and self._is_units(self.rows[0][1]):
-            del self.rows[0]
+        self.units = int(len(self.rows) > 1 and self._is_units(self.rows[0][1]))
+        del self.rows[: self.units]
         if self.rows and 0 not in self.place.values():
             (_, first), (number, last) = self.rows[0], self.rows[-1]
             if SUMMARY.fullmatch(last[0]) and not SUMMARY.fullmatch(first[0]):

@@ -102,7 +102,7 @@ def _table(value: Any, allowed: Collection[str] | None = None, required: Collect
         raise ValueError(f"expected a table, as in {{ key = value }}, not {value!r:.80}")
     for key in value:
         if allowed is not None and key not in allowed:
-            raise unknown("key", key, allowed)
+            raise unknown("key", key, [name for name in allowed if name not in value] or allowed)
     for key in required:
         if key not in value:
             raise ValueError(f"{key!r} is missing" + f"; {_ABOVE}" * (key == "objectives"))

@@ -71,7 +71,9 @@ class CenasSampler(optuna.samplers.BaseSampler):
         with self._lock:
             mirror = self._mirror or self._follow(study, trial)
             params = mirror.ask(trial.number) if mirror and search_space else {}
-            return {name: value for name, value in params.items() if name in search_space}
+        if params is None:  # a finite space is used up, and Optuna still wants a trial
+            return {name: self.sample_independent(study, trial, name, d) for name, d in search_space.items()}
+        return {name: value for name, value in params.items() if name in search_space}
 
     def sample_independent(
         self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
@@ -142,13 +144,12 @@ class _Mirror:
         same = all(ours.get(name) == d or d.single() for name, d in trial.distributions.items())
         return same and self._point(trial) is not None and set(trial.constraints) <= set(self.limits)
 
-    def ask(self, number: int) -> Params:
-        """Nothing once a finite space is used up: Optuna still wants a trial, which is then a random repeat."""
+    def ask(self, number: int) -> Params | None:
         try:
             if number not in self.pending:
                 self.pending[number] = self.opt.ask()
         except Exhausted:
-            return {}
+            return None
         return self._theirs(self.pending[number].params)
 
     def catch_up(self, trials: Sequence[FrozenTrial]) -> None:

@@ -1,0 +1,92 @@
+"""Everything that the manual shows is run: its Python, its commands and its examples."""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+import cenas_core
+from cenas_core import read_journal
+from cenas_core.cli import main
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if not path.name.startswith("nas_")]
+OUTPUT = {"sklearn_forest": "The best compromise: <Trial", "optuna_study": "of 20 trials are on", "ray_tune": "'rate'"}
+
+
+def blocks(page, language):
+    """Each starts with as many empty lines as keep its line numbers those of the page."""
+    text = page.read_text("utf-8")
+    found = re.finditer(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
+    return ["\n" * text.count("\n", 0, block.start(1)) + block[1] for block in found]
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_blocks_run(page, request, monkeypatch):
+    code = blocks(page, "python")
+    if re.search(r"RayEvaluator|ray_cluster|import ray|cenas_nas", "".join(code)):
+        request.getfixturevalue("shared_ray")
+    monkeypatch.setitem(sys.modules, "__main__", script := types.ModuleType("__main__"))
+    for block in code:
+        exec(compile(block, page, "exec"), vars(script))
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
+def test_examples_run(example, request, capsys):
+    if "ray" in example.stem:
+        request.getfixturevalue("shared_ray")
+    names = runpy.run_path(str(example), run_name="__main__")
+    assert OUTPUT.get(example.stem, "") in capsys.readouterr().out
+    if example.stem == "ray_tune":  # Tune's trials are the ones that the strategy chose
+        ours = [trial.params for trial in names["sampler"]._mirror.opt.trials]
+        assert ours == [result.config for result in names["results"]] and not names["results"].errors
+
+
+def test_the_command_line_page_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    shutil.copytree(ROOT / "examples/beam", tmp_path, dirs_exist_ok=True)
+    *commands, job = blocks(ROOT / "docs/cli.md", "sh")
+    subprocess.run(["sh", "-ec", "".join(commands)], check=True)
+    assert [t.status for t in read_journal("beam.jsonl").trials[19:]] == [
+        "done",
+        "failed",
+        "failed",
+        "pending",
+        "done",
+        "done",
+    ]
+    Path("beam.jsonl").unlink()
+    tasks = [subprocess.Popen(["sh", "-c", job]) for _ in range(2)]
+    assert [task.wait() for task in tasks] == [0, 0]
+    assert [trial.status for trial in read_journal("beam.jsonl").trials] == ["done"] * 24
+
+
+def test_settings_shown_in_the_manual_are_valid():
+    shown = [block for page in PAGES for block in blocks(page, "toml") if "objectives" in block]
+    for i, block in enumerate(shown):
+        Path(str(i)).mkdir()
+        Path(f"{i}/search.toml").write_text(block, "utf-8")
+        assert main(["ask", f"{i}/search.toml"]) == 0
+    assert shown
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))]
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_has_every_public_name():
+    text = (ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in cenas_core.__all__ if not re.search(rf"`{name}\b", text)] == []
