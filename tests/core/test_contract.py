@@ -15,6 +15,7 @@ from cenas_core.strategies import NAMES
 # Each name with its defaults, and then options that take other paths, sized so that short runs reach their models.
 STRATEGIES = {
     **{name: name for name in NAMES},
+    "cenas-rasm": cc.CENAS(population_size=6, offspring=8, classifier="rasm", references="knees", archive="paper"),
     "nsga2-hypervolume": cc.NSGA2(population_size=6, selection="hypervolume"),
 }
 MIXED = {

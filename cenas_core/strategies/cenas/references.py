@@ -14,12 +14,11 @@ def angles(F: Array) -> Array:
 
 
 def cluster_by_angle(F: Array) -> list[Array]:
-    """The rows of each cluster: average linkage on angles, cut at the widest gap between merges."""
+    """The rows of each cluster: average linkage on angles, stopped after the closest 40% of its merges."""
     if len(F) <= 3:
         return [np.arange(len(F))]
     tree = scipy.cluster.hierarchy.linkage(angles(F)[np.triu_indices(len(F), 1)], "average")
-    heights = tree[:, 2]
-    labels = scipy.cluster.hierarchy.fcluster(tree, heights[np.diff(heights).argmax()], "distance")
+    labels = scipy.cluster.hierarchy.fcluster(tree, np.quantile(tree[:, 2], 0.4), "distance")
     return [np.flatnonzero(labels == label) for label in np.unique(labels)]
 
 

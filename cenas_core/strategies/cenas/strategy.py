@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+import scipy
 
 from cenas_core.numerics import dominance, variation
 from cenas_core.problem import Problem
@@ -14,10 +15,11 @@ from cenas_core.strategies import options
 from cenas_core.strategies.cenas import labels, references, selection
 from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.surrogates.esvm import train_ensemble
+from cenas_core.surrogates.rasm import fit_rasm
 from cenas_core.variables import Array
 
 ARCHIVE = 500  # the most recent results that the classifier learns from, beside the population
-T = dict(refit=0, tour=0, cross=0.0, extra=0.0)
+
 
 def _named_or(attribute: str, *names: str | None) -> Any:
     """A field for one of the names, or for a researcher's own part, which has that attribute."""
@@ -33,16 +35,17 @@ def _named_or(attribute: str, *names: str | None) -> Any:
 class CENAS:
     """Pareto evolution in which a classifier skips the children that it expects to be dominated."""
 
-    population_size: int = options.whole(20, low=2)
-    offspring: int = options.whole(20)
+    population_size: int = options.whole(12, low=2)
+    offspring: int = options.whole(24)
     classifier: Any = _named_or("fit", "esvm", "rasm", None)
-    ensemble_size: int = options.whole(11)
-    auc_threshold: float = options.real(0.6, high=1)
+    ensemble_size: int = options.whole(7)
+    auc_threshold: float = options.real(0.55, high=1)
     references: Any = _named_or("__call__", "clusters", "random", "knees")
     cluster_threshold: int = options.whole(3)
     domination: str = options.one_of("alpha", "pareto")
     imbalance_limit: float = options.real(4, low=1)
     archive: str = options.one_of("all", "paper")
+    mutation_rate: float = options.real(0.04, high=1)
     mutation: Callable[[Params, np.random.Generator], Params] | None = _named_or("__call__", None)
 
     def start(self, problem: Problem) -> Points:
@@ -56,10 +59,7 @@ class CENAS:
         F = dominance.normalise(leaders.F)
         boundary = self._references(F, rng)
         nearest = np.linalg.norm(boundary[:, None] - F, axis=2).argmin(axis=1)  # a centre is no design; these are
-        pool = state[~state.failed] + leaders[nearest]
-        if T["tour"]:
-            r = dominance.ranks(pool.F); pool = pool[(r <= T["tour"]-1)]
-        children = self._reproduce(pool, history, rng)
+        children = self._reproduce(state[~state.failed] + leaders[nearest], history, rng)
         if not len(children):
             return Proposal(history.sample(self.offspring, rng))
 
@@ -68,7 +68,8 @@ class CENAS:
         good, alpha = np.zeros(len(archive), bool), 0.0
         if fit.any():
             limit = self.imbalance_limit if self.domination == "alpha" else math.inf
-            good[fit], alpha = labels.label_samples(dominance.normalise(archive.F[fit], leaders.F), boundary, limit)
+            samples = np.minimum(dominance.normalise(archive.F[fit], leaders.F), 1)  # or α < 0 calls outliers good
+            good[fit], alpha = labels.label_samples(samples, boundary, limit)
 
         auc, scores = math.nan, np.ones(len(children))
         if self.classifier is not None and min(good.sum(), (~good).sum()) >= 2:
@@ -76,9 +77,8 @@ class CENAS:
             train, validation = labels.divide_data(good, rng)
             classify = self._train(X[train], archive[train], good[train], rng)
             auc = selection.area_under_curve(classify(X[validation]), good[validation])
-            if T["refit"]:
-                classify = self._train(X, archive, good, rng)
-            scores = classify(features(children))
+            if auc >= self.auc_threshold:  # the validation rows have done their job, so it learns from them too
+                scores = self._train(X, archive, good, rng)(features(children))
         kept = children[selection.filter_offspring(scores, auc, self.auc_threshold)]
         stats = {"auc": auc, "imbalance": labels.imbalance_rate(good), "alpha": alpha}
         return Proposal(kept, stats=stats | {"skipped": len(children) - len(kept)})
@@ -98,12 +98,12 @@ class CENAS:
         return references.random_references(F, len(points), rng) if self.references == "random" else points
 
     def _reproduce(self, parents: Points, history: History, rng: np.random.Generator) -> Array:
-        """One mutation a child. Where those are all taken, mutations add up until a child is new."""
+        """Mutants of the parents. Where those are all taken, mutations add up until a child is new."""
         space, mutation = history.problem.space, self.mutation
 
         def mutate(X: Array) -> Array:
             if mutation is None:
-                return variation.mutate(X, space, rng, extra=T["extra"])
+                return variation.mutate(X, space, rng, extra=self.mutation_rate * len(space))
             return space.encode([space.check(mutation(params, rng)) for params in space.decode(X)])
 
         children = parents.X[:0]
@@ -119,4 +119,15 @@ class CENAS:
         """A function from rows of features to scores, where more than a half means good."""
         if self.classifier == "esvm":
             return train_ensemble(X, good, rng, self.ensemble_size)
-        raise NotImplementedError
+        if self.classifier == "rasm":
+            score = fit_rasm(X, samples.F, samples.violation)
+            threshold = np.quantile(score(X), 1 - good.mean())  # calls as many samples good as the labels do
+            return lambda rows: 0.5 + np.arctan(score(rows) - threshold) / np.pi
+        from sklearn.base import clone
+
+        model = clone(self.classifier)
+        seeds = [name for name, value in model.get_params().items() if name.endswith("random_state") and value is None]
+        model.set_params(**dict.fromkeys(seeds, int(rng.integers(2**31)))).fit(X, good)
+        if hasattr(model, "predict_proba"):
+            return lambda rows: model.predict_proba(rows)[:, 1]
+        return lambda rows: scipy.special.expit(model.decision_function(rows))
