@@ -144,7 +144,7 @@ class Journal:
         if (lock := self._locks.get(os.getpid())) is None:
             lock = self._locks[os.getpid()] = filelock.FileLock(f"{self.path}.lock")
         try:
-            return lock.acquire(PATIENCE, poll_interval=0.002)
+            return lock.acquire(PATIENCE, poll_interval=0.01)
         except filelock.Timeout:
             warnings.warn(f"still waiting for {self.path}.lock; is another process on it suspended?", stacklevel=2)
             return lock.acquire(poll_interval=0.05)

@@ -163,7 +163,7 @@ class RayEvaluator:
                 if not room:
                     raise ValueError(f"{message}. Add a node, or lower cpus_per_worker or gpus_per_worker")
                 warnings.warn(f"{message}, not {self._workers}; more start if nodes join", stacklevel=3)
-            self._parcel = ray.put(parcel)
+            self._parcel: Any = ray.put(parcel)
             self._cluster = stack.pop_all()
         self._stillborn, self._served = 0, time.monotonic()
         self._staff()

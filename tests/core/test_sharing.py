@@ -1,0 +1,90 @@
+"""Threads, processes and readers on one journal, and searches that are killed."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import filelock
+import pytest
+
+from cenas_core import Integer, Optimizer, journal, read_journal
+
+
+def reopen(path):
+    return Optimizer({"x": Integer(0, 59)}, {"f": "min"}, strategy="random", seed=0, journal=path)
+
+
+def python(*arguments):
+    """In a process of its own, since these fork, and this one may have threads."""
+    done = subprocess.run([sys.executable, *arguments], cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("sharing", ["an optimizer in memory", "an optimizer", "a journal"])
+def test_threads_with_a_reader(tmp_path, sharing):
+    shared = reopen(None if "memory" in sharing else tmp_path / "j")
+
+    def work(_):
+        opt = reopen(tmp_path / "j") if sharing == "a journal" else shared
+        for _ in range(15):
+            trial = opt.ask()
+            opt.tell(trial, trial.params["x"])
+            assert shared.best().values["f"] <= trial.params["x"]
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert sorted((t.params["x"], t.values["f"]) for t in shared.trials) == [(x, x) for x in range(60)]
+
+
+def test_processes():
+    assert "120 trials" in python("-m", "benchmarks.reliability.sharing", "--processes=4", "--trials=120")
+
+
+def test_forked_processes_share_the_optimizer_that_they_inherit(tmp_path):
+    script = f"""
+import multiprocessing
+from cenas_core import Integer, Optimizer
+opt = Optimizer({{"x": Integer(0, 9)}}, {{"f": "min"}}, strategy="random", journal={str(tmp_path / "j")!r})
+def work(value):
+    opt.tell(opt.ask(), value)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    pool.map(work, range(10))
+print(sorted(trial.values["f"] for trial in opt.trials) == list(range(10)))
+"""
+    assert python("-c", script) == "True\n"
+
+
+def test_random_kills():
+    arguments = ["--kills=16", "--budget=45", "--strategies", "cenas", "cmaes"]
+    assert "16 kills: nothing lost" in python("-m", "benchmarks.reliability.kills", *arguments)
+
+
+def test_reading_neither_waits_nor_writes(tmp_path):
+    opt = reopen(path := tmp_path / "j")
+    opt.add({"x": 3}, 3)
+    with filelock.FileLock(f"{path}.lock"), open(path, "ab", buffering=0) as writer:
+        writer.write(b'{"crc":"0123')  # in the middle of a line
+        before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+        assert read_journal(path).best().params == opt.best().params == {"x": 3}
+        assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_a_long_wait_for_the_lock_is_explained(tmp_path, monkeypatch):
+    opt = reopen(tmp_path / "j")
+    monkeypatch.setattr(journal, "PATIENCE", 0.01)
+    with filelock.FileLock(tmp_path / "j.lock"), ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(journal.warnings, "warn", lambda message, **_: pytest.fail(message))
+        with pytest.raises(pytest.fail.Exception, match=r"still waiting for .*j\.lock"):
+            pool.submit(opt.ask).result()
+
+
+def test_only_the_trials_of_a_dead_run_are_taken_back(tmp_path):
+    one, other = reopen(tmp_path / "j"), reopen(tmp_path / "j")
+    by_hand = one.ask()
+    with one.lease() as living, other.lease() as lease:
+        held = living.ask(1)[0]
+        assert [by_hand.id, held.id, lease.ask(1)[0].id] == [0, 1, 2]
+    assert [trial.id for trial in other.ask_many(3)] == [1, 2, 3]
+    assert sorted(file.name for file in tmp_path.iterdir() if "run" in file.name) == []
