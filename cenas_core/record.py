@@ -128,7 +128,7 @@ class Record:
             groups = ([t for t in group if t.status == "done"] for group in ledger.repeats().values())
             trials = [_mean(group) for group in groups if group]
         F, G = ledger.problem.arrays([trial.values for trial in trials])
-        feasible = (G <= 0).all(axis=1)
+        feasible: Any = (G <= 0).all(axis=1)
         return [trial for trial, ok in zip(trials, feasible, strict=True) if ok], F[feasible]
 
     def _front(self) -> tuple[list[Trial], Array]:

@@ -21,7 +21,7 @@ search = OptunaSearch(space, metric=["loss", "size"], mode=["min", "min"], sampl
 with ray_cluster():  # the cluster at RAY_ADDRESS, or a private one on this machine
     results = tune.Tuner(
         train,
-        tune_config=tune.TuneConfig(search_alg=search, num_samples=12, max_concurrent_trials=1, reuse_actors=True),
+        tune_config=tune.TuneConfig(search_alg=search, num_samples=8, max_concurrent_trials=1, reuse_actors=True),
         run_config=tune.RunConfig(storage_path=str(Path("ray_results").resolve()), verbose=0),
     ).fit()
 print(results.get_best_result("loss", "min").config)

@@ -21,6 +21,7 @@ DELIMITERS = ",;\t|"
 # A spreadsheet set to another delimiter starts a cell in the middle of our text, so those places count too.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[ "']*+[=+\-@＝＋－＠])|^(?=[\t\r\n])""")
 _TYPOGRAPHY = {0x2212: "-", 0x2013: "-"} | {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}
+_PLAIN = re.compile(r"-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))(?:e[+-]?\d+)?")  # most cells, and never in doubt
 _GROUPS = {
     mark: re.compile(
         rf"[+-]?(?:\d*|[1-9]\d{{0,2}}([{other} '’])(?:\d\d\1)*\d{{3}}(?:\1\d{{3}})*)(?:[{mark}]\d*)?(?:e[+-]?\d+)?"
@@ -88,6 +89,8 @@ def _rows(text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int,
 
 def readings(cell: str) -> dict[str, float]:
     """The number in a tidy cell, for each decimal mark with which it is one."""
+    if _PLAIN.fullmatch(cell):
+        return {".": float(cell)}
     text = cell.translate(_TYPOGRAPHY).lower().removeprefix("'")
     if text.lstrip("+-") in ("nan", "inf", "infinity"):
         return dict.fromkeys(".,", math.nan if "nan" in text else float(text))

@@ -53,8 +53,9 @@ class CenasSampler(optuna.samplers.BaseSampler):
         return {name: vars(self)[name] for name in ("_strategy", "_known", "_declared", "_seed")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock(), _mirror=None)
-        self._mirror: _Mirror | None
+        vars(self).update(state)
+        self._lock = threading.Lock()
+        self._mirror: _Mirror | None = None
 
     def _seed_for(self, trial: FrozenTrial) -> int | None:
         """Processes that share a seed, and a study that is resumed, must not draw the same points again."""

@@ -15,6 +15,7 @@ from cenas_core.space import unknown
 from cenas_core.trial import Trial
 from cenas_core.variables import Array, Choice
 
+ABSENT = -0.1  # the height of a line at a variable that its trial lacks
 MAX_LINES = 300
 MAX_AXES = 10  # or as many as there are objectives
 
@@ -107,7 +108,9 @@ def plot_parallel(search: Search, variables: Sequence[str] | None = None) -> go.
     trials = [*style.thinned([view.feasible[i] for i in rows], MAX_LINES), view.knee]
     values = [trial.params | trial.values for trial in trials]
     axes = {name: _scale(view, name, [v.get(name) for v in values]) for name in [*view.objectives, *variables]}
-    heights = np.array([height for height, _ in axes.values()]).T
+    for height, marks in axes.values():
+        marks += [(ABSENT, "absent")] * bool(np.isnan(height).any())
+    heights = np.nan_to_num([height for height, _ in axes.values()], nan=ABSENT).T
     lines = []
     for trial, height in reversed(list(zip(trials[:-1], heights, strict=False))):
         colour = plotly.colors.sample_colorscale(plotly.colors.make_colorscale(style.SCALE), [1 - height[0]])[0]
@@ -119,7 +122,7 @@ def plot_parallel(search: Search, variables: Sequence[str] | None = None) -> go.
     across = {"tickvals": list(range(len(axes))), "ticktext": names, "gridcolor": style.GREY, "showline": False}
     plot = style.figure(440).add_traces(lines)
     plot.update_layout(xaxis=across | {"range": [-0.2, len(axes) - 0.4]}, margin_l=40, annotations=ticks)
-    return plot.update_yaxes(visible=False, range=[-0.06, 1.06])
+    return plot.update_yaxes(visible=False, range=[min(heights.min(), 0) - 0.06, 1.06])
 
 
 def _line(trial: Trial, height: Array, colour: str, width: float, **more: Any) -> dict[str, Any]:

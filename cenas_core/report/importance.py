@@ -47,7 +47,7 @@ def _shares(X: Array, values: Array) -> Array:
         copies = np.tile(X[rows], (len(columns) + 1, 1, 1))
         for shuffled, j in zip(copies[1:], columns, strict=True):
             shuffled[:, j] = rng.choice(X[:, j], len(rows))
-        errors = ((trees.predict(np.vstack(copies)).reshape(len(copies), -1) - y[rows]) ** 2).mean(axis=1)
+        errors = ((trees.predict(np.concatenate(copies)).reshape(len(copies), -1) - y[rows]) ** 2).mean(axis=1)
         growth[columns] += errors[1:] - errors[0]
         error += errors[0] / FOLDS
     growth = np.maximum(growth, 0)
@@ -56,10 +56,18 @@ def _shares(X: Array, values: Array) -> Array:
 
 def plot_importance(search: Search) -> go.Figure:
     """Bars of `importances`, for the 12 variables that matter most."""
-    shares = importances(search)
+    return bars(importances(search))
+
+
+def leading(shares: dict[str, dict[str, float]]) -> list[str]:
+    """The variables, by their largest share of any objective."""
+    return sorted(next(iter(shares.values()), []), key=lambda name: -max(s[name] for s in shares.values()))
+
+
+def bars(shares: dict[str, dict[str, float]]) -> go.Figure:
     if not shares:
         return style.blank(f"This needs {FEWEST} results")
-    names = sorted(next(iter(shares.values())), key=lambda name: -max(s[name] for s in shares.values()))[:SHOWN]
+    names = leading(shares)[:SHOWN]
     rows = -(-len(shares) // 4)
     columns = -(-len(shares) // rows)
     titles = [f"<b>{escape(name, 20)}</b><br>{sum(s.values()):.0%} explained" for name, s in shares.items()]
@@ -67,8 +75,8 @@ def plot_importance(search: Search) -> go.Figure:
         rows, columns, shared_yaxes=True, subplot_titles=titles, horizontal_spacing=0.04, vertical_spacing=0.35 / rows
     )
     for i, share in enumerate(shares.values()):
-        bars = go.Bar(x=[share[name] for name in names], orientation="h", marker_color=style.BLUE, hoverinfo="x")
-        grid.add_trace(bars, i // columns + 1, i % columns + 1)
+        bar = go.Bar(x=[share[name] for name in names], orientation="h", marker_color=style.BLUE, hoverinfo="x")
+        grid.add_trace(bar, i // columns + 1, i % columns + 1)
     plot = style.figure(rows * (120 + 24 * len(names)), grid).update_annotations(font_size=13)
     plot.update_xaxes(tickformat=".0%", range=[0, max(0.1, *(1.05 * max(s.values()) for s in shares.values()))])
     labels = [escape(name, 30) for name in names]

@@ -12,9 +12,8 @@ import plotly.graph_objects as go
 import plotly.offline
 
 from cenas_core.record import Trials
-from cenas_core.report import diagnostics, style
-from cenas_core.report.front import plot_front, plot_parallel
-from cenas_core.report.importance import FEWEST, plot_importance
+from cenas_core.report import diagnostics, importance, style
+from cenas_core.report.front import MAX_AXES, plot_front, plot_parallel
 from cenas_core.report.progress import plot_progress
 from cenas_core.report.snapshot import Search, Snapshot, snapshot
 from cenas_core.trial import brief
@@ -67,16 +66,16 @@ def _sections(view: Snapshot, figures: Mapping[str, go.Figure]) -> Iterator[str]
     yield _section("The front" if several else "Results", note, plot_front(view), _table(view))
     for heading, figure in figures.items():
         yield _section(heading, "", figure)
+    shares = importance.importances(view)
     if view.front:
+        lines = plot_parallel(view, importance.leading(shares)[: max(MAX_AXES - len(view.objectives), 0)] or None)
         note = "The volume that the front dominated, as a share of the present one." if several else "The best so far."
         yield _section("Progress", f"{note} A long flat end means that the search has settled.", plot_progress(view))
         note = "The front" if several else "The best results"
-        yield _section(
-            "Parallel coordinates", f"{note}, a line each. Objectives are best at the top.", plot_parallel(view)
-        )
-    if len(view.done) >= FEWEST:
+        yield _section("Parallel coordinates", f"{note}, a line each. Objectives are best at the top.", lines)
+    if shares:
         note = "The share of each objective's variation between these trials that a variable explains."
-        yield _section("Which variables matter", note, plot_importance(view))
+        yield _section("Which variables matter", note, importance.bars(shares))
     if groups := diagnostics.failures(view):
         examples = "".join(
             f"<details><summary>Trial {trials[0].id}{f' and {len(trials) - 1:,} more' * (len(trials) > 1)}: "

@@ -1,5 +1,7 @@
 """Is the search still gaining?"""
 
+from typing import Any
+
 import numpy as np
 import plotly.graph_objects as go
 
@@ -23,6 +25,7 @@ def plot_progress(search: Search) -> go.Figure:
     if not view.front:
         return style.blank("No feasible result yet")
     ids = np.array([trial.id for trial in view.feasible])
+    axis: dict[str, Any]
     if len(view.objectives) == 1:
         y = np.minimum.accumulate(view.F[:, 0]) * view.problem.signs[0]
         axis = {"title": {"text": title(view, view.objectives[0])}, "type": "log" if style.is_wide(y) else "linear"}

@@ -26,8 +26,8 @@ class Snapshot:
         self.objectives = list(self.problem.objectives)
         self.F: Array = F[order]
         self.done = Trials(trial for trial in self.trials if trial.status == "done")
-        broken = (self.problem.arrays([trial.values for trial in self.done])[1] > 0).any(axis=1)
-        self.infeasible = Trials(trial for trial, bad in zip(self.done, broken, strict=True) if bad)
+        G = self.problem.arrays([trial.values for trial in self.done])[1]
+        self.infeasible = Trials(self.done[i] for i in np.flatnonzero((G > 0).any(axis=1)))
         self.front_rows = front_rows(self.F)
         self.front = Trials(self.feasible[i] for i in self.front_rows)
         self.knee = self.front[dominance.knee(self.F[self.front_rows])] if self.front else None

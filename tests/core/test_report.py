@@ -84,6 +84,12 @@ def test_the_front_its_knee_and_broken_limits_are_drawn_apart():
     assert list(knee.y) == pytest.approx([7 / 8, 7 / 8, 0.2])
 
 
+def test_a_line_passes_below_the_axis_of_an_absent_variable():
+    opt = Optimizer({"m": Real(0, 1, when={"c": ["a"]}), "c": Choice(["a", "b"])}, {"y": "min"}, strategy="random")
+    opt.add_many([({"c": "b"}, 1), ({"c": "a", "m": 0.5}, 2)])
+    assert [list(line.y) for line in report.plot_parallel(opt).data[:2]] == [[0, 0.5, 0.25], [1, -0.1, 0.75]]
+
+
 def test_progress_is_the_hypervolume_so_far():
     line = report.plot_progress(search([(0, 10), (10, 0), (10, 10), (5, 5)], ("min", "min"))).data[0]
     assert dict(zip(line.x, line.y, strict=True)) == pytest.approx({0: 11 / 46, 1: 21 / 46, 3: 1})  # up to (11, 11)
