@@ -29,7 +29,11 @@ def call(*command, cwd, says=None):
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     if (says not in done.stderr or not done.returncode) if says else done.returncode:
         raise SystemExit(f"FAILED: {command}\n{done.stdout}{done.stderr}")
-    print("ok:", " ".join(" ".join(map(str, command)).split()).replace(f"{cwd}/", "")[:110], flush=True)
+    print(
+        "refused with advice:" if says else "ok:",
+        " ".join(" ".join(map(str, command)).split()).replace(f"{cwd}/", "")[:110],
+        flush=True,
+    )
 
 
 def check(source, clone, folder, nas):
@@ -66,6 +70,6 @@ if __name__ == "__main__":
         top = Path(temporary)
         call("git", "clone", ROOT, "clone", cwd=top)
         call(sys.executable, "-m", "pip", "wheel", "--no-deps", "./clone", cwd=top)
-        sources = {"wheel": next(top.glob("*.whl")).as_uri(), "git": f"git+{(top / 'clone').as_uri()}"}
+        sources = {"wheel": next(top.glob("*.whl")).as_uri(), "git": f"git+file://localhost{top}/clone"}
         for name in [options.only] if options.only else sources:
             check(sources[name], top / "clone", top / name, options.nas)
