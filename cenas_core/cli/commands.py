@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cenas_core.cli.settings import open_search, view_search
 from cenas_core.record import Record, Trials
+from cenas_core.trial import brief, last_line
 
 
 def run(
@@ -22,11 +23,20 @@ def run(
 
     opt = open_search(search)
     evaluator = Program(program, opt, workers, timeout)
+    if unsent := evaluator.command.unsent:
+        print(f"No argument gives the program {unsent!r:.300}; write {{{unsent[0]}}} or {{params}}.", file=sys.stderr)
     try:
         runner.run(opt, evaluator, budget, time_limit=time_limit, progress=not quiet)
     except RuntimeError as error:  # the advice is for a Python function
         advice = str(error).replace("catch it and return Failed(reason)", 'print {"error": "why"}')
         raise RuntimeError(advice.replace("all raised", "all failed")) from None
+    if failed := [trial for trial in opt.trials if trial.status == "failed" and not trial.retracted]:
+        last = failed[-1]
+        logs = f" Its logs are in {last.info['dir']}" if "dir" in last.info else ""
+        news = f"{len(failed)} failed. The last was trial {last.id}: {brief(last_line(last.error), 300)}.{logs}"
+        if len(failed) == len(opt.trials):
+            raise RuntimeError(f"all {news}")
+        print(news, file=sys.stderr)
     _show(opt, opt.front(), most=60)
 
 

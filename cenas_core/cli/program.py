@@ -33,6 +33,8 @@ class Command:
         self._words, self._names = words, [*variables, "id", "dir", "params"]
         name = "|".join([*map(re.escape, self._names), r"[^\W\d]\w*"])
         self._pattern = re.compile(rf"(?<!\$)\{{(?:\{{(?P<literal>{name})\}}|(?P<name>{name}))\}}")
+        used = {found["name"] for word in words for found in self._pattern.finditer(word)}
+        self.unsent = [] if used & {"dir", "params"} else [name for name in variables if name not in used]
         for word in words:
             for found in self._pattern.finditer(word):
                 if found["name"] and found["name"] not in self._names:
@@ -74,7 +76,7 @@ class Program:
         self._timeout = seconds(timeout, "--timeout")
         if not self._timeout:
             raise ValueError("--timeout 0 would fail every trial; leave it out for no limit")
-        self._command = Command(words, opt.problem.space.names)
+        self.command = Command(words, opt.problem.space.names)
         self._told = opt._problem.told
         self._journal: Path = opt._journal.path  # type: ignore[union-attr]
         self._environment = worker_environment(workers)
@@ -89,7 +91,7 @@ class Program:
         params.write_text(json.dumps(trial.params) + "\n")
         for log in folder.glob("std???.log"):  # of an earlier try
             log.replace(log.with_suffix(".previous.log"))
-        command = self._command.fill({"id": trial.id, "dir": str(folder), "params": str(params)} | trial.params)
+        command = self.command.fill({"id": trial.id, "dir": str(folder), "params": str(params)} | trial.params)
         with open(folder / "stdout.log", "wb") as out, open(folder / "stderr.log", "wb") as err:
             try:
                 tree = ProcessTree(command, stdout=out, stderr=err, env=self._environment)

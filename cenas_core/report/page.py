@@ -51,6 +51,8 @@ def write_report(
     try:
         aside.write_text(page, "utf-8", "backslashreplace")
         aside.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         aside.unlink(missing_ok=True)
     return path

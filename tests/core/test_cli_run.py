@@ -88,6 +88,12 @@ def test_a_broken_program_spends_no_budget(run, capsys):
     assert [trial.status for trial in run("echo 1", "--budget 10")] == ["done"] * 10
 
 
+def test_a_run_with_nothing_but_bad_points_says_why(run, capsys):
+    assert main(["run", "search.toml", "--budget", "3", "--", "echo", '{"error": "too hot at {x}"}']) == 1
+    message = capsys.readouterr().err
+    assert "all 3 failed. The last was trial 2: too hot" in message and "gives the program ['text']" in message
+
+
 def test_a_new_journal_gets_new_folders(run):
     first = run("echo 1", "--budget 1")[0].info["dir"]
     Path("search.jsonl").unlink()
