@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import onnxscript  # noqa: F401  (torch.onnx needs it, and a failure here comes with the command that installs it)
 import torch
 from torch import Tensor, nn
 

@@ -3,6 +3,7 @@
 import operator
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any
 import joblib
 import torch
 
+import cenas_nas
 from cenas_nas.device import Hardware
 from cenas_nas.settings import whole
 
@@ -48,6 +50,8 @@ class Workers(ExitStack):
     def __init__(self, ray: str | bool, most: int | None = None) -> None:
         super().__init__()
         self.on_ray = ray is not False
+        if self.on_ray:
+            self.cluster = cenas_nas.ray_cluster  # imports Ray, whose absence should not show only after the supernet
         self.address = ray if isinstance(ray, str) else os.environ.get("RAY_ADDRESS")
         self.private = not self.on_ray or self.address in (None, "", "local")
         self.most = None if most is None else whole(most, "workers", range(1, 4097))
@@ -55,11 +59,9 @@ class Workers(ExitStack):
             raise ValueError("Several workers need Ray. Leave out either --no-ray or --workers.")
 
     def _evaluator(self, function: Callable[..., Any], **options: Any) -> Any:
-        from cenas_nas.ray_evaluator import RayEvaluator, ray_cluster
-
-        self.enter_context(ray_cluster(self.address))
+        self.enter_context(self.cluster(self.address))
         torch.cuda.empty_cache()  # the workers may share this process's GPU
-        return RayEvaluator(function, **options)
+        return cenas_nas.RayEvaluator(function, **options)
 
     def hardware(self) -> Hardware:
         if self.private:
@@ -86,5 +88,8 @@ class Workers(ExitStack):
             return
         most = min(jobs, self.most or jobs)
         threads = min(max(1, joblib.cpu_count(only_physical_cores=True) // most), MOST_THREADS) if self.private else 1
-        with self._evaluator(partial(advance, parts), workers=most, cpus_per_worker=threads) as pool:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*room on its nodes")  # with fewer workers than jobs, jobs take turns
+            pool = self._evaluator(partial(advance, parts), workers=most, cpus_per_worker=threads)
+        with pool:
             yield pool

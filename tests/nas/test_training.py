@@ -1,0 +1,163 @@
+"""The training loop, and scoring with what it made."""
+
+import attrs
+import numpy as np
+import pytest
+import torch
+from sklearn import metrics
+
+from cenas_nas import DARTS_V2, OPERATIONS, Genotype, Network, Plan, latency, scoring
+from cenas_nas.data import Images
+from cenas_nas.device import current_device, seeded
+from cenas_nas.feed import Feed
+from cenas_nas.files import pack, unpack
+from cenas_nas.metrics import assess
+from cenas_nas.recipes import RECIPES, Recipe
+from cenas_nas.scoring import Scorer, TrainingFreeScorer
+from cenas_nas.supernet import Supernet
+from cenas_nas.training import Trainer
+
+PLAN = Plan((1, 8, 8), 10, 4, 3, 2)
+RECIPE = Recipe(epochs=2, batch_size=64)
+on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="sums on a GPU have no fixed order")
+
+
+def trainer(images, recipe=RECIPE, supernet=False):
+    with seeded(0):
+        model = Supernet(PLAN) if supernet else Network(DARTS_V2, PLAN, recipe.dropout, recipe.drop_connect)
+    return Trainer(model, images, recipe)
+
+
+@pytest.fixture(scope="module")
+def checkpoint(digits):
+    training = trainer(digits["train"], supernet=True)
+    training.train()
+    return pack(training.state_dict())
+
+
+def test_a_network_learns_and_its_accuracies_are_those_of_scikit_learn(digits):
+    training, test = trainer(digits["train"]), digits["test"]
+    training.train()
+    uneven = Images(
+        *(a[(test.labels > 4) | (np.arange(len(test)) % 4 == 0)] for a in (test.pixels, test.labels)), test.description
+    )
+    scores = assess(training.model, uneven)
+    logits = training.model(next(Feed(uneven, current_device()).in_order(1000))[0]).detach().cpu().numpy()
+    assert scores == pytest.approx(
+        {
+            "accuracy": metrics.accuracy_score(uneven.labels, logits.argmax(1)),
+            "top5": metrics.top_k_accuracy_score(uneven.labels, logits, k=5),
+            "balanced_accuracy": metrics.balanced_accuracy_score(uneven.labels, logits.argmax(1)),
+        }
+    )
+    assert scores["accuracy"] > 0.5
+
+
+def test_a_broken_network_scores_nothing(digits):
+    network = Network(DARTS_V2, PLAN)
+    network.classifier[1].bias.data.fill_(torch.nan)
+    assert assess(network, digits["val"]) == {"accuracy": 0, "top5": 0, "balanced_accuracy": 0}
+
+
+@on_cpu
+@pytest.mark.parametrize(("recipe", "supernet"), [("fast", True), ("paper", False)])
+def test_resuming_changes_nothing(digits, recipe, supernet):
+    recipe, generator = attrs.evolve(RECIPES[recipe], epochs=0.4, batch_size=64), torch.get_rng_state()
+    whole, first, second = (trainer(digits["train"], recipe, supernet) for _ in range(3))
+    whole.train()
+    for _ in range(3):
+        first.step()
+    second.load_state_dict(unpack(pack(first.state_dict())))
+    second.train()
+    torch.testing.assert_close(second.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
+    assert torch.equal(torch.get_rng_state(), generator)
+
+
+def test_paths_are_drawn_uniformly(digits):
+    training, drawn = trainer(digits["train"], attrs.evolve(RECIPE, epochs=25), supernet=True), []
+    training._learn = lambda *_: drawn.extend(edge.operation for edge in training.model.genotype.normal)
+    training.train()
+    assert [drawn.count(operation) / len(drawn) for operation in OPERATIONS] == pytest.approx([1 / 8] * 8, abs=0.02)
+
+
+def test_a_deadline_shortens_the_whole_schedule(digits):
+    training = trainer(digits["train"], attrs.evolve(RECIPE, epochs=1e6))
+    training.train(finish_in=0.5)
+    assert training.finished
+    assert training.state_dict()["epochs"] < 100
+
+
+def test_the_schedule():
+    assert [RECIPE.rate(p) / RECIPE.learning_rate for p in (0.05, 0.1, 0.55, 1)] == pytest.approx([0.5, 1, 0.5, 0])
+
+
+def test_training_takes_smaller_pieces_when_memory_runs_out(digits):
+    training, sizes = trainer(digits["train"], attrs.evolve(RECIPE, epochs=0.1)), []
+
+    def small_memory(_, inputs):
+        sizes.append(len(inputs[0]))
+        if len(inputs[0]) > 20:
+            raise torch.OutOfMemoryError
+
+    training.model.register_forward_pre_hook(small_memory)
+    training.train()
+    assert sizes[-10:] == [64, 32, *[16] * 8]
+
+
+def test_a_score_depends_on_the_candidate_alone(digits, checkpoint, rng):
+    first, second = (Scorer(checkpoint, digits["val"], PLAN, "bfloat16", 100) for _ in range(2))
+    parent = Genotype.random(rng).to_params()
+    candidates = [parent | {name: operation} for name in list(parent)[1::4] for operation in OPERATIONS[3:5]]
+    scores = [first(params) for params in candidates]
+    torch.set_num_threads(2)
+    try:
+        assert [second(params) for params in candidates[::-1]] == scores[::-1]
+    finally:
+        torch.set_num_threads(1)
+    assert len({score["accuracy"] for score in scores}) > 3
+
+
+def test_a_score_is_the_accuracy_of_the_inherited_network(digits, checkpoint, rng):
+    images, genotype = digits["val"], Genotype.random(rng)
+    network = Supernet.load(PLAN, checkpoint).bequeath(Network(genotype, PLAN))
+    inputs, labels = next(Feed(images, torch.device("cpu")).in_order(1000))
+    expected = (network(inputs).argmax(1) == labels).float().mean().item()
+    assert Scorer(checkpoint, images, PLAN, "float32", 1000)(genotype.to_params())["accuracy"] == pytest.approx(
+        expected
+    )
+
+
+def test_scoring_waits_for_memory_and_gives_the_same_score(digits, checkpoint, monkeypatch):
+    scorer, shortages = Scorer(checkpoint, digits["val"], PLAN, "float32", 100), [1, 2, 3]
+    expected = scorer(DARTS_V2.to_params())
+    monkeypatch.setattr(scoring, "WAITS", (0, 0, 0))
+
+    def short_of_memory(*_):
+        if shortages and shortages.pop():
+            raise torch.OutOfMemoryError
+
+    scorer.supernet.finish.register_forward_pre_hook(short_of_memory)
+    assert scorer(DARTS_V2.to_params()) == expected
+    assert not shortages
+
+
+def test_the_training_free_score_prefers_convolutions_to_nothing(digits):
+    score = TrainingFreeScorer(digits["val"], PLAN)
+    empty, full, again = (score(Genotype.uniform(name).to_params()) for name in ("none", *["sep_conv_3x3"] * 2))
+    assert empty["naswot"] < full["naswot"] == again["naswot"]
+
+
+def test_the_latency_table_adds_up(monkeypatch, rng):
+    def times(genotypes, *_):
+        strided = [sum(len(op) * (source < 2) for source, op in g.reduce if op != "none") for g in genotypes]
+        plain = [sum(OPERATIONS.index(op) for _, op in g.normal * 3 + g.reduce) for g in genotypes]
+        return [7 + a + b for a, b in zip(strided, plain, strict=True)]
+
+    monkeypatch.setattr(latency, "measure", times)
+    table, genotypes = latency.measure_table(PLAN, "cpu"), [Genotype.random(rng) for _ in range(10)]
+    assert [latency.estimate(genotype, table) for genotype in genotypes] == times(genotypes)
+
+
+def test_more_layers_take_longer():
+    empty, full = latency.measure([Genotype.uniform("none"), Genotype.uniform("sep_conv_5x5")], PLAN, "cpu")
+    assert 0 < empty < full
