@@ -22,7 +22,11 @@ from .strategies.cenas.selection import area_under_curve as area_under_curve
 from .strategies.cenas.selection import filter_offspring as filter_offspring
 from .strategies.cenas.selection import select_survivors as select_survivors
 from .strategies.cenas.strategy import CENAS as CENAS
+from .strategies.cma.acmes import ACMES as ACMES
 from .strategies.cma.cmaes import CMAES as CMAES
+from .strategies.cma.lmm import LMMCMAES as LMMCMAES
+from .strategies.cma.mocmaes import MOCMAES as MOCMAES
+from .strategies.cma.saacmes import SAACMES as SAACMES
 from .strategies.nsga2 import NSGA2 as NSGA2
 from .strategies.random_search import RandomSearch as RandomSearch
 from .strategy import History as History
@@ -31,6 +35,7 @@ from .strategy import Proposal as Proposal
 from .strategy import Results as Results
 from .strategy import Strategy as Strategy
 from .surrogates.esvm import train_ensemble as train_ensemble
+from .surrogates.rank_svm import fit_ranking as fit_ranking
 from .trial import Batch as Batch
 from .trial import Exhausted as Exhausted
 from .trial import Trial as Trial

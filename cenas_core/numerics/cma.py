@@ -57,7 +57,7 @@ class Gaussian:
 
     @classmethod
     def of(cls, mean: Array, sigma: float, C: Array) -> "Gaussian":
-        return cls(mean, sigma, _factor(C), np.zeros(len(mean)), np.zeros(len(mean)))
+        return cls(mean, sigma, cholesky(C), np.zeros(len(mean)), np.zeros(len(mean)))
 
     @classmethod
     def unpack(cls, packed: Array) -> "Gaussian":
@@ -111,9 +111,9 @@ class Gaussian:
         w = np.where(r.w < 0, r.w * n / limited**2, r.w)  # (46)
         kept = 1 + r.c_1 * (1 - h) * r.c_c * (2 - r.c_c) - r.c_1 - r.c_mu * r.w.sum()
         C = kept * (self.A @ self.A.T) + r.c_1 * p_c[:, None] * p_c + r.c_mu * (Y.T * w) @ Y  # (47)
-        return Gaussian(self.mean + self.sigma * y_w, sigma, _factor(C), p_sigma, p_c, self.age + 1)
+        return Gaussian(self.mean + self.sigma * y_w, sigma, cholesky(C), p_sigma, p_c, self.age + 1)
 
 
-def _factor(C: Array) -> Array:
+def cholesky(C: Array) -> Array:
     """The ridge keeps C positive definite under rounding, and so limits the correlations' condition to about 1e14."""
     return np.linalg.cholesky(C + np.diag(2e-16 * len(C) * C.diagonal()))

@@ -10,6 +10,10 @@ NAMES = {
     "random": "random_search:RandomSearch",
     "nsga2": "nsga2:NSGA2",
     "cmaes": "cma.cmaes:CMAES",
+    "acmes": "cma.acmes:ACMES",
+    "saacmes": "cma.saacmes:SAACMES",
+    "lmm-cmaes": "cma.lmm:LMMCMAES",
+    "mocmaes": "cma.mocmaes:MOCMAES",
     "cenas": "cenas.strategy:CENAS",
 }
 DEFAULT = "cenas"

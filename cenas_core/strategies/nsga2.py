@@ -1,37 +1,48 @@
 """NSGA-II (Deb et al., 2002) on any space."""
 
+from typing import NamedTuple
+
 import attrs
 import numpy as np
 
 from cenas_core.numerics import dominance, variation
 from cenas_core.problem import Problem
 from cenas_core.strategies import options
+from cenas_core.strategies.screening import Payoff, Screening
 from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.variables import Array
 
 
+class State(NamedTuple):
+    population: Points  # best first
+    payoff: Payoff
+
+
 @attrs.frozen(kw_only=True)
-class NSGA2:
-    """Its state is the population, best first."""
+class NSGA2(Screening):
+    """Within a front, survivors are chosen by crowding distance or by their hypervolume contributions."""
 
     population_size: int = options.whole(20, low=2)
     selection: dominance.Spread = options.one_of("crowding", "hypervolume")
 
-    def start(self, problem: Problem) -> Points:
-        return Points.none(problem)
+    def start(self, problem: Problem) -> State:
+        return State(Points.none(problem), Payoff())
 
-    def propose(self, state: Points, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
-        if len(state) < self.population_size or state.failed.all():
+    def propose(self, state: State, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
+        population, space = state.population, history.problem.space
+        if len(population) < self.population_size or population.failed.all():
             return Proposal(history.sample(self.population_size, rng))
-        space = history.problem.space
 
-        def breed(count: int) -> Array:
-            a, b = state.X[rng.integers(len(state), size=(2, 2, count)).min(axis=0)]  # binary tournaments
-            children = np.where(rng.random((count, 1)) < 0.9, variation.crossover(a, b, space, rng), a)
-            return np.where(rng.random((count, 1)) < 0.6, variation.mutate(children, space, rng, extra=0.6), children)
+        def breed(numbers: Array, tries: int, attempt: int) -> Array:
+            winners = rng.integers(len(population), size=(2, 2, len(numbers))).min(axis=0)  # binary tournaments
+            a, b = population.X[np.repeat(winners, tries, axis=1)]
+            children = np.where(rng.random((len(a), 1)) < 0.9, variation.crossover(a, b, space, rng), a)
+            return np.where(rng.random((len(a), 1)) < 0.6, variation.mutate(children, space, rng, extra=0.6), children)
 
-        return Proposal(history.gather(breed, self.population_size))
+        X, _, note, stats = self._children(breed, self.population_size, population, state.payoff, history, rng)
+        return Proposal(X, note, stats)
 
-    def update(self, state: Points, results: Results) -> Points:
-        everyone = state + results
-        return everyone[everyone.best(self.population_size, self.selection)]
+    def update(self, state: State, results: Results) -> State:
+        everyone = state.population + results
+        survivors = everyone[everyone.best(self.population_size, self.selection)]
+        return State(survivors, state.payoff.after(state.population, results))

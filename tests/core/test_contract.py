@@ -17,6 +17,11 @@ STRATEGIES = {
     **{name: name for name in NAMES},
     "cenas-rasm": cc.CENAS(population_size=6, offspring=8, classifier="rasm", references="knees", archive="paper"),
     "nsga2-hypervolume": cc.NSGA2(population_size=6, selection="hypervolume"),
+    "nsga2-asm": cc.NSGA2(population_size=6, screen="asm", pre_children=3),
+    "mocmaes-rasm": cc.MOCMAES(population_size=6, screen="rasm", pre_children=3),
+    "mocmaes-steady": cc.MOCMAES(population_size=6, steady_state=True),
+    "cmaes-plain": cc.CMAES(active=False, restarts=False, population_size=2),
+    "acmes-euclidean": cc.ACMES(metric="euclidean", training_set="best", training_size=8, pre_children=30),
 }
 MIXED = {
     "a": Real(1e-4, 1, log=True),

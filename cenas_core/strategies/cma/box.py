@@ -84,6 +84,10 @@ class Box:
             U, (low, high), margin = self._mirror(U)[0], self._walls, self._margin
             U = np.where(U < self._inner[0], self.low + (U - low) ** 2 / (4 * margin), U)
             U = np.where(U > self._inner[1], self.high - (U - high) ** 2 / (4 * margin), U)
+        return self.embed(U)
+
+    def embed(self, U: Array) -> Array:
+        """With the columns of the variables that have one value."""
         if self.n == len(self.space):
             return U
         X = np.tile(self.space.rest, (len(U), 1))

@@ -53,8 +53,8 @@ class CMAES:
 
     def propose(self, state: Search, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
         if self.restarts and state.finished(self.tolerance):
-            grown = state.size if state.parent is None or not state.parent.age else min(2 * state.size, LARGEST)
-            state = self._restart(state, history, max(grown, state.size), rng)
+            grows = state.gaussian.age and 2 * state.size <= LARGEST  # a start at which all failed was not too small
+            state = self._restart(state, history, 2 * state.size if grows else state.size, rng)
         for attempt in range(6):
             proposal = self._generation(state, history, n, rng)
             if len(proposal.X):
@@ -62,7 +62,7 @@ class CMAES:
             # Every point in reach is taken, or breaks a limit on a formula. Each new start reaches less far.
             mean = history.sample(1, rng)[0]
             steps = read_start(state.box.space, None, None)[1] / 4**attempt
-            state = state.restarted(self.start_at(history.problem, mean, steps).gaussian, state.size)
+            state = state.restarted(self.start_at(history.problem, mean, steps).gaussian, state.size, history)
         return Proposal(mean[None])
 
     def update(self, state: Search, results: Results) -> Search:
@@ -73,7 +73,11 @@ class CMAES:
         mean, steps = read_start(state.box.space, self.start_point, self.step_size)
         if not self.start_point or history.failed.all():
             mean = history.sample(1, rng)[0]
-        return state.restarted(self.start_at(history.problem, mean, steps).gaussian, size)
+        return state.restarted(self.start_at(history.problem, mean, steps).gaussian, size, history)
 
     def _generation(self, state: Search, history: History, n: int, rng: np.random.Generator) -> Proposal:
-        return state.offer(state.draw(state.size if self.population_size else max(state.size, n), history, rng))
+        return state.offer(state.draw(self._count(state, n), history, rng))
+
+    def _count(self, state: Search, n: int) -> int:
+        """A generation grows to the number of points that are wanted at once, unless the user has set its size."""
+        return state.size if self.population_size else max(state.size, min(n, LARGEST))

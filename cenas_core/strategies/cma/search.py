@@ -28,10 +28,12 @@ class Search:
     anchored: bool  # the start point was chosen, so earlier results do not replace it
     restarts: int = 0
     clock: int = 0  # generations closed and jumps made; a batch proposed at an earlier count is late
+    born: int = 0  # the results that there were at the last restart
     parent: Gaussian | None = None  # the distribution before the newest generation
     generation: Points | None = None  # its samples, best first
     record: Quality = FAILED  # the best ever
-    trace: tuple[Quality, ...] = ()  # the best of each recent generation since the last restart
+    trace: tuple[Quality, ...] = ()  # the best of each recent population's worth of evaluations, since the restart
+    spent: int = 0  # evaluations in the last entry of the trace
     memo: Mapping[str, Any] = attrs.field(factory=dict)  # what a surrogate carries from batch to batch
 
     def draw(self, count: int, history: History, rng: np.random.Generator) -> Array:
@@ -46,7 +48,7 @@ class Search:
 
     def offer(self, U: Array, asked: Array | None = None, moved: bool = False, **stats: float) -> Proposal:
         """A generation as a proposal. With `asked`, only those rows are evaluated, and U is sorted by a surrogate."""
-        note: dict[str, Any] = {"samples": U, "run": [self.clock, self.restarts, self.size]}
+        note: dict[str, Any] = {"samples": U, "run": [self.clock, self.restarts, self.size, self.born]}
         if asked is not None:
             note["asked"] = asked
         if moved or self.parent is None:
@@ -55,48 +57,54 @@ class Search:
         stats = {"step_size": spread, "population_size": len(U), "restarts": self.restarts, **stats}
         return Proposal(self.box.fold(U if asked is None else U[asked]), note, stats)
 
-    def restarted(self, gaussian: Gaussian, size: int) -> "Search":
-        gaussian = self.box.confine(gaussian)
-        return Search(self.box, gaussian, size, self.active, True, self.restarts + 1, self.clock, record=self.record)
+    def restarted(self, gaussian: Gaussian, size: int, history: History) -> "Search":
+        counts = self.restarts + 1, self.clock, len(history)
+        return Search(self.box, gaussian, size, self.active, True, *counts, record=self.record)
+
+    def since_restart(self, history: History) -> Points:
+        """What a surrogate learns from. Points of earlier runs would only lead it back to where they ended."""
+        return history[self.born :]
 
     def stepped(self, gaussian: Gaussian, U: Array, mu: int | None = None) -> Gaussian:
         """The distribution after a generation of samples, sorted best first."""
         rates = cma.rates(self.box.n, len(U), mu or max(len(U) // 2, 1), self.active)
         return self.box.confine(gaussian.updated(U, rates))
 
-    def adopted(self, note: Mapping[str, Array]) -> "Search":
-        """With the restart or the move that `propose` made, unless a newer generation has closed since."""
-        clock, restarts, size = note["run"].tolist()
-        if clock < self.clock or "gaussian" not in note:
-            return self
-        trace = self.trace if restarts == self.restarts else ()
-        gaussian = Gaussian.unpack(note["gaussian"])
-        return attrs.evolve(
-            self, gaussian=gaussian, restarts=restarts, size=size, trace=trace, parent=None, generation=None
-        )
+    def advanced(self, results: Results, note: Mapping[str, Array]) -> "Search":
+        """With the restart or the move that `propose` made for this batch, and with the batch in the trace."""
+        clock, restarts, size, born = note["run"].tolist()
+        gaussian = Gaussian.unpack(note["gaussian"]) if "gaussian" in note else self.gaussian
+        best = _best(results)
+        if restarts != self.restarts:
+            self = Search(self.box, gaussian, size, self.active, True, restarts, clock, born, record=self.record)
+        if self.trace and self.spent < self.size:
+            trace, spent = (*self.trace[:-1], min(self.trace[-1], best)), self.spent + len(results)
+        else:
+            trace, spent = (*self.trace[-self._patience :], best), len(results)
+        changes: dict[str, Any] = {"trace": trace, "spent": spent, "record": min(best, self.record)}
+        return attrs.evolve(self, gaussian=gaussian, parent=gaussian, generation=None, clock=clock + 1, **changes)
 
     def told(self, results: Results) -> "Search":
+        """After a generation that `offer` proposed, or after points from elsewhere."""
         note = results.note
-        if not note or len(results) == 0 or results.slots[0] < 0:
+        if not note or not len(results) or -1 in results.slots:
             return self.joined(results)
-        clock, restarts, _ = note["run"].tolist()
-        points, best = _generation(results, note), _best(results)
+        clock, restarts = note["run"][:2]
         if clock == self.clock:
-            self = self.adopted(note)
-            trace = (*self.trace[-self._patience :], best)
-            return self._selected(self.gaussian, points, best, clock=clock + 1, trace=trace)
+            advanced = self.advanced(results, note)
+            return advanced._selected(advanced.gaussian, _generation(results, note), advanced.record)
         if restarts != self.restarts:
-            return attrs.evolve(self, record=min(best, self.record))
+            return attrs.evolve(self, record=min(_best(results), self.record))
         if self.parent is None or self.generation is None:
             return self.joined(results)
-        return self._selected(self.parent, self.generation + points, best)
+        return self._selected(self.parent, self.generation + _generation(results, note), _best(results))
 
     def joined(self, results: Points) -> "Search":
         """After points from elsewhere. A new record draws the search to it, and other good ones act as parents."""
         if results.failed.all():
             return self
         results = results[~results.failed]
-        results = results[results.best(max(self.size // 2, 1))]
+        results = results[_order(results)[: self.size // 2]]
         points, best = Points(self.box.unfold(results.X), results.F, results.G), _best(results)
         if best < self.record and (self.clock or not self.anchored):
             far = np.linalg.norm(self.gaussian.whiten(points.X[:1])) > math.sqrt(self.box.n) + 2
@@ -107,17 +115,16 @@ class Search:
         if self.parent is None or self.generation is None:
             return attrs.evolve(self, record=min(best, self.record))
         everyone = self.generation + points
-        rows = everyone.best(max(len(self.generation) // 2, 1))
+        rows = _order(everyone)[: max(len(self.generation) // 2, 1)]
         return self._selected(self.parent, self.generation + everyone[rows[rows >= len(self.generation)]], best)
 
-    def _selected(self, parent: Gaussian, points: Points, best: Quality, **changes: Any) -> "Search":
-        points = points[points.best(len(points))]
+    def _selected(self, parent: Gaussian, points: Points, best: Quality) -> "Search":
+        points = points[_order(points)]
         if successes := int((~points.failed).sum()):
             gaussian = self.stepped(parent, points.X, min(successes, len(points) // 2))
         else:  # the mean came from points that worked, so look nearer to it
             gaussian = self.box.confine(attrs.evolve(parent, sigma=parent.sigma * 0.7))
-        record = min(best, self.record)
-        return attrs.evolve(self, gaussian=gaussian, parent=parent, generation=points, record=record, **changes)
+        return attrs.evolve(self, gaussian=gaussian, parent=parent, generation=points, record=min(best, self.record))
 
     @property
     def _patience(self) -> int:
@@ -132,12 +139,17 @@ class Search:
             low, high = min(trace[-window:]), max(trace[-window:])
             if all(math.isclose(a, b, rel_tol=tolerance) for a, b in zip(low, high, strict=True)):
                 return True
-        if len(trace) > self._patience and self.clock % 10 == 0:
+        if len(trace) > self._patience and self.clock % 5 == 0:
             part = len(trace) // 3
             if sorted(trace[-part:])[part // 2] >= sorted(trace[:part])[part // 2]:
                 return True
         stuck = self.gaussian.deviations < 10 * self.box.floor(self.gaussian.mean)
         return bool(stuck[~self.box.discrete].all()) and not self.box.discrete.all()
+
+
+def _order(points: Points) -> Array:
+    """Best first. Ties keep their places."""
+    return np.lexsort([points.F[:, 0], points.violation])
 
 
 def _best(points: Points) -> Quality:
@@ -154,7 +166,7 @@ def _generation(results: Results, note: Mapping[str, Array]) -> Points:
     if "asked" not in note:
         return Points(note["samples"][results.slots], results.F, results.G)
     U, places = note["samples"].copy(), note["asked"][results.slots]
-    order, held = results.best(len(results)), np.sort(places)
+    order, held = _order(results), np.sort(places)
     U[held] = U[places[order]]
     lender = order[np.maximum(np.searchsorted(held, np.arange(len(U)), side="right") - 1, 0)]
     return Points(U, results.F[lender], results.G[lender])

@@ -1,0 +1,116 @@
+"""MO-CMA-ES (Igel, Hansen and Roth, 2007), where a child succeeds if it survives (Voss, Hansen and Igel, 2010)."""
+
+from collections.abc import Mapping
+
+import attrs
+import numpy as np
+
+from cenas_core.numerics import dominance
+from cenas_core.numerics.elitist_cma import Mutation
+from cenas_core.problem import Problem
+from cenas_core.strategies import options
+from cenas_core.strategies.cma.box import Box, read_start, require_ordered
+from cenas_core.strategies.screening import Payoff, Screening
+from cenas_core.strategy import History, Points, Proposal, Results
+from cenas_core.variables import Array
+
+PENALTY = 1e-6  # for each squared range that an individual lies outside the box, as a share of each objective's spread
+
+
+@attrs.frozen(eq=False)
+class Population:
+    box: Box
+    first: Mutation  # of an individual that has no parent
+    points: Points  # best first. X may lie outside the box, and F is that of the nearest point inside
+    mutations: tuple[Mutation, ...] = ()
+    ids: tuple[int, ...] = ()
+    births: int = 0
+    payoff: Payoff = attrs.field(factory=Payoff)
+
+
+@attrs.frozen(kw_only=True)
+class MOCMAES(Screening):
+    """Several objectives on ordered variables. Each individual adapts its own step size and covariance.
+
+    In a generation every individual has a child. With `steady_state`, one from the first front has, and selection
+    follows at once. `step_size` is a number or maps names to numbers, in the user's units.
+    """
+
+    population_size: int = options.whole(20, low=2)
+    step_size: float | Mapping[str, float] | None = options.sizes()
+    steady_state: bool = options.one_of(False, True)
+
+    def start(self, problem: Problem) -> Population:
+        if problem.n_objectives == 1:
+            raise ValueError("MOCMAES takes several objectives, not one; use 'saacmes' or 'cmaes'")
+        require_ordered(problem.space, "MOCMAES")
+        box = Box(problem.space)
+        steps = read_start(problem.space, None, self.step_size)[1][box.free]
+        return Population(box, Mutation(1.0, np.diag(steps), np.zeros(box.n)), Points.none(problem))
+
+    def propose(self, state: Population, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
+        points, box = state.points, state.box
+        if len(points) < self.population_size or points.failed.all():
+            return Proposal(history.sample(self.population_size, rng))
+        if self.steady_state:
+            parents = rng.choice(np.flatnonzero(dominance.ranks(points.F, points.violation) == 0), n)
+        else:
+            parents = np.resize(np.flatnonzero(~points.failed), len(points))
+
+        def breed(numbers: Array, tries: int, attempt: int) -> Array:
+            U = np.repeat(points.X[parents[numbers]][:, box.free], tries, axis=0)
+            steps = np.vstack([state.mutations[i].steps(tries, rng) for i in parents[numbers]])
+            if box.discrete.any():
+                steps += box.floor(U.clip(box.low, box.high)) * rng.standard_normal(U.shape)
+            return box.embed(U + steps * 1.5**attempt)
+
+        X, numbers, note, stats = self._children(breed, len(parents), points, state.payoff, history, rng)
+        note |= {"samples": X, "parents": np.array(state.ids)[parents[numbers]]}
+        return Proposal(X, note, stats | {"step_size": float(np.median([m.sigma for m in state.mutations]))})
+
+    def update(self, state: Population, results: Results) -> Population:
+        note, old = results.note, len(state.points)
+        children: Points = results
+        parents = [-1] * len(results)  # rows of the population; -1 for a point from elsewhere or a parent that has died
+        if note and -1 not in results.slots:
+            children = Points(note["samples"][results.slots], results.F, results.G)
+            rows = {id: row for row, id in enumerate(state.ids)}
+            parents = [rows.get(id, -1) for id in note["parents"][results.slots].tolist()]
+        everyone = state.points + children
+        kept = _penalised(everyone, state.box).best(self.population_size, "hypervolume").tolist()
+
+        mutations, survivors = dict(enumerate(state.mutations)), set(kept)
+        for row, parent in enumerate(parents, old):
+            if parent >= 0:
+                mutations[parent] = mutations[parent].rewarded(row in survivors)
+            if row in survivors:
+                mutations[row] = _mutation(state, everyone.X[row], parent, orphan=bool(note))
+        ids = [*state.ids, *range(state.births, state.births + len(results))]
+        return attrs.evolve(
+            state,
+            points=everyone[kept],
+            mutations=tuple(mutations[row] for row in kept),
+            ids=tuple(ids[row] for row in kept),
+            births=state.births + len(results),
+            payoff=state.payoff.after(state.points, results),
+        )
+
+
+def _mutation(state: Population, x: Array, parent: int, orphan: bool) -> Mutation:
+    """A survivor's own. A child whose parent has died takes that of the nearest individual."""
+    if parent >= 0:
+        return state.mutations[parent].inherited((x - state.points.X[parent])[state.box.free])
+    if not orphan:
+        return state.first
+    return state.mutations[int(np.linalg.norm((state.points.X - x) / state.box.space.width, axis=1).argmin())]
+
+
+def _penalised(points: Points, box: Box) -> Points:
+    """Among individuals with the same result, the one nearest to the box wins."""
+    U, feasible = points.X[:, box.free], points.F[points.violation == 0]
+    if not len(feasible):
+        return points
+    front = feasible[dominance.nondominated(feasible)]
+    outside = (((U - U.clip(box.low, box.high)) / box.width) ** 2).sum(axis=1, keepdims=True)
+    spread = PENALTY * front.max(axis=0) - PENALTY * front.min(axis=0)
+    return Points(points.X, points.F + outside * np.where(spread > 0, spread, PENALTY * abs(front[0])), points.G)

@@ -1,0 +1,118 @@
+"""Self-adaptive ACM-ES, after Loshchilov, Schoenauer and Sebag (2012): CMA-ES runs on a Rank-SVM for a while."""
+
+import math
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from cenas_core.numerics import dominance
+from cenas_core.numerics.cma import Gaussian
+from cenas_core.strategies import options
+from cenas_core.strategies.cma.acmes import learn, pick_ranks
+from cenas_core.strategies.cma.cmaes import CMAES
+from cenas_core.strategies.cma.search import Search
+from cenas_core.strategy import History, Points, Proposal, Results
+from cenas_core.surrogates.kernel import Score
+from cenas_core.surrogates.rank_svm import MAX_SIZE
+from cenas_core.variables import Array
+
+
+class Model(NamedTuple):
+    share: float  # of the training size
+    cost: float
+    width: float
+    quadratic: float
+
+
+MODELS = (
+    Model(1.0, 1e13, 2, 0.9),  # a quadratic with a smooth correction
+    Model(0.6, 1e13, 2, 0.9),  # the same, more local
+    Model(1.0, 1e10, 1, 0.0),  # the Gaussian kernel alone
+    Model(1.0, 1e5, 1, 0.99),  # a quadratic that forgives noise and ripples
+)
+DOUBTFUL = 0.33  # the share of pairs ranked wrongly from which no generation runs on the model
+USELESS = 0.4  # and from which every sample is evaluated
+TUNING = 3  # populations' worth of evaluations between comparisons of the models
+
+
+def ranking_error(scores: Array, ranks: Array, new: int) -> float:
+    """The share of wrong orders among the untied pairs that hold one of the first `new` points; a half if none do."""
+    truth = np.triu(ranks[:new, None] - ranks, 1)
+    pairs = np.count_nonzero(truth)
+    return 1 - np.count_nonzero(truth * np.sign(scores[:new, None] - scores) < 0) / pairs if pairs else 0.5
+
+
+@attrs.frozen(kw_only=True)
+class SAACMES(CMAES):
+    """The better the model has ranked new points, the longer it runs on it, and the less of a generation it evaluates.
+
+    It sees nothing of the results but their order.
+    """
+
+    model_life: int = options.whole(6, low=0, high=100)  # generations on a model that has made no mistake
+    training_size: int | None = options.whole(None, low=4, high=MAX_SIZE)  # 20 + 1.4 n (n + 3), at most 700
+
+    def _generation(self, state: Search, history: History, n: int, rng: np.random.Generator) -> Proposal:
+        run = state.since_restart(history)
+        if len(run) < 2 * state.size:
+            return super()._generation(state, history, n, rng)
+        tuned, errors = state.memo.get("tuned", 0), state.memo.get("errors", np.zeros(len(MODELS)))
+        if len(history) >= tuned + TUNING * state.size:
+            tuned, errors = len(history), 0.7 * errors + 0.3 * self._compare(state, run)
+        score = self._learn(state, run, MODELS[errors.argmin()])
+        if score is None:
+            return super()._generation(state, history, n, rng)
+
+        error = state.memo.get("error", USELESS)
+        life = int(self.model_life * max(1 - error / DOUBTFUL, 0) + rng.random())
+        state = attrs.evolve(state, gaussian=_descend(state, score, life, rng))
+        U = state.draw(self._count(state, n), history, rng)
+        if not len(U):
+            return state.offer(U)
+        recent = run[-state.size :]
+        U = U[np.argsort(-score(U), kind="stable")]
+        asked = pick_ranks(max(round(state.size * (0.3 + 0.7 * (error / USELESS) ** 2)), n), len(U), 0.4, rng)
+        offer = state.offer(U, asked, moved=life > 0, ranking_error=error, model_life=life, model=errors.argmin())
+        scores = score(np.vstack([U[asked], state.box.unfold(recent.X)]))
+        test = {"scores": scores, "recent": np.column_stack([recent.violation, recent.F])}
+        return attrs.evolve(offer, note={**offer.note, **test, "tuned": tuned, "errors": errors})
+
+    def update(self, state: Search, results: Results) -> Search:
+        state, note = state.told(results), results.note
+        if not note or "scores" not in note or note["run"][1] != state.restarts or -1 in results.slots:
+            return state
+        recent = note["recent"]
+        scores = np.concatenate([note["scores"][results.slots], note["scores"][-len(recent) :]])
+        ranks = dominance.ranks(np.vstack([results.F, recent[:, 1:]]), np.append(results.violation, recent[:, 0]))
+        error = 0.8 * state.memo.get("error", USELESS) + 0.2 * ranking_error(scores, ranks, len(results))
+        return attrs.evolve(state, memo={"error": error, "tuned": int(note["tuned"]), "errors": note["errors"]})
+
+    def _learn(self, state: Search, run: Points, model: Model) -> Score | None:
+        n = state.box.n
+        size = self.training_size or min(max(20 + 1.4 * n * (n + 3), 4 * state.size), 700)
+        points = run[-int(model.share * size) :]
+        return learn(state, points, cost=model.cost, width=model.width, quadratic=model.quadratic)
+
+    def _compare(self, state: Search, run: Points) -> Array:
+        """The error of each model on the newest points, when it has learnt from the others."""
+        older, newest = run[: -state.size], run[-2 * state.size :][::-1]
+        U, ranks = state.box.unfold(newest.X), dominance.ranks(newest.F, newest.violation)
+        scores = (self._learn(state, older, model) for model in MODELS)
+        return np.array([0.5 if score is None else ranking_error(score(U), ranks, state.size) for score in scores])
+
+
+def _descend(state: Search, score: Score, generations: int, rng: np.random.Generator) -> Gaussian:
+    """CMA-ES on the model, with a large population since samples are free there.
+
+    Far from its data a model promises gains that are not there. So the step size may grow only slowly, and the run
+    ends once the mean has moved about as far as a sample lies.
+    """
+    gaussian = state.gaussian
+    for _ in range(generations):
+        U = state.box.sample(gaussian, 4 * state.size, rng)
+        moved = state.stepped(gaussian, U[np.argsort(-score(U), kind="stable")])
+        gaussian = attrs.evolve(moved, sigma=min(moved.sigma, 1.1 * gaussian.sigma))
+        if np.linalg.norm(state.gaussian.whiten(gaussian.mean)) > 0.8 * math.sqrt(state.box.n):
+            break
+    return gaussian
