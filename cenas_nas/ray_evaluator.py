@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 import site
 import sys
 import tempfile
@@ -153,6 +154,8 @@ class RayEvaluator:
 
     def _open(self) -> None:
         if self._cluster:
+            if not ray.is_initialized():  # the next call of Ray's would start one, unprotected
+                raise RuntimeError("Ray was shut down under this RayEvaluator; close it, and it will start anew")
             return
         parcel = ray.cloudpickle.dumps(self._functions)
         with ExitStack() as stack:
@@ -215,10 +218,8 @@ class RayEvaluator:
     def _collect(self, actor: _Actor) -> None:
         try:
             outcome = ray.get(actor.call)
-        except ray.exceptions.RayTaskError as error:
-            outcome = Failed(error.traceback_str, raised=True)
-        except ray.exceptions.RaySystemError as error:  # what it returned cannot be loaded here
-            outcome = Failed(str(error), raised=True)
+        except (ray.exceptions.RayTaskError, ray.exceptions.RaySystemError) as error:  # the second: it cannot be loaded
+            outcome = Failed(re.sub(r"\x1b\[\d+m", "", str(error)), raised=True)  # without Ray's colours
         except ray.exceptions.RayError as error:
             outcome = Lost(str(error))
         if actor.key is not None:
@@ -277,14 +278,15 @@ class RayEvaluator:
 
     def close(self) -> list[tuple[Any, Outcome]]:
         """Ends its actors, and the Ray that it started. Using it again starts them anew."""
-        if self._cluster:
-            with self._cluster:
-                if ray.is_initialized():
-                    with suppress(RuntimeError):  # a failing setup no longer matters
+        if cluster := self._cluster:
+            with cluster, suppress(RuntimeError):  # a setup that fails now no longer matters
+                try:
+                    if ray.is_initialized():
                         self._collect_ready(0)
-                    for actor in list(self._actors):
-                        self._dismiss(actor)
-                self._cluster, self._parcel, self._actors, self._queue = None, None, [], deque()
+                finally:
+                    for actor in self._actors if ray.is_initialized() else ():
+                        ray.kill(actor.handle)
+                    self._cluster, self._parcel, self._actors, self._queue = None, None, [], deque()
         ended, self._ended = self._ended, []
         return ended
 

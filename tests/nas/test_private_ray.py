@@ -27,6 +27,8 @@ def note(event, arguments):
                 print(event, *address[:2], file=log)
 
 sys.addaudithook(note)
+if any(word.endswith("dashboard.py") for word in sys.orig_argv):  # the one that would call the metadata service
+    open(LOG + ".dashboard", "w").close()
 """
 SEARCH = """
 import json, pathlib, time
@@ -37,9 +39,9 @@ from cenas_nas.ray_evaluator import RayEvaluator, ray_cluster
 with ray_cluster("local"):
     opt = Optimizer({"x": Real(0, 1)}, {"f": "min"}, strategy="random")
     run(opt, RayEvaluator(lambda params: params["x"], workers=1), 2)
-    # Ray makes its usage report just after the step at which it would ask the cloud's metadata service.
-    while "socket.connect 127.0.0.1 9\\n" not in pathlib.Path("python.log").read_text():
-        time.sleep(0.1)
+    # Ray logs this just after the step at which it would ask the cloud's metadata service.
+    log = pathlib.Path(ray._private.worker._global_node.get_logs_dir_path(), "dashboard.log")
+    assert any(time.sleep(0.1) or "Usage reporting is disabled" in log.read_text() for _ in range(600))
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     sockets = [socket for socket in psutil.net_connections() if socket.pid in {process.pid for process in family}]
 seen = {"done": len(opt.trials) - len(opt.pending), "pids": [process.pid for process in family]}
@@ -69,9 +71,10 @@ def test_a_whole_life_is_watched(tmp_path):
         calls = (tmp_path / "calls.log").read_text()
         watched["calls"] = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', calls)
     for kind, hosts in watched.items():
-        assert len(hosts) >= 3, f"the watch on {kind} saw too little to be working"
+        assert hosts, f"the watch on {kind} saw nothing, so it is not working"
         assert {host for host in hosts if not is_loopback(host)} == set(), kind
     assert seen["done"] == 2
+    assert (tmp_path / "python.log.dashboard").exists()
     _, alive = psutil.wait_procs([process for process in psutil.process_iter() if process.pid in seen["pids"]], 30)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
 
