@@ -17,9 +17,9 @@ Key = Callable[[Stage, int, Edge], str]  # names the weights of the edge in a sl
 class Cell(nn.Module):
     """Holds an operation for each edge of `offered`, and runs any cell that is made of them."""
 
-    def __init__(self, stage: Stage, offered: list[Edges], key: Key, drop_connect: float) -> None:
+    def __init__(self, stage: Stage, offered: list[Edges], key: Key, dense: bool, drop_connect: float) -> None:
         super().__init__()
-        self.stage, self.key, self.drop_connect = stage, key, drop_connect
+        self.stage, self.key, self.dense, self.drop_connect = stage, key, dense, drop_connect
         channels = stage.entry.channels
         self.adapters = nn.ModuleList(
             (project if shape.area == stage.entry.area else Halve)(shape.channels, channels) for shape in stage.inputs
@@ -36,8 +36,9 @@ class Cell(nn.Module):
         nodes = [self.adapters[0](skip), self.adapters[1](direct)]
         for node in NODES:
             first, second = (self._follow(slot, edges[slot], nodes) for slot, to in enumerate(TARGETS) if to == node)
-            nodes.append(first + second)
-        return torch.cat(nodes[2:], dim=1)
+            nodes.append(_channels_last_gradient(first + second))
+        output = torch.cat(nodes[2:], dim=1)
+        return output.add_(direct if self.stage.kind == "normal" else _down_sample(direct)) if self.dense else output
 
     def _follow(self, slot: int, edge: Edge, nodes: list[Tensor]) -> Tensor:
         operation = self.operation(slot, edge)
@@ -64,7 +65,7 @@ class Skeleton(nn.Module):
             for index, (before, after) in enumerate(pairwise(plan.stem))
         )
         self.cells = nn.ModuleList(
-            Cell(stage, [genotype.edges(stage.kind) for genotype in offered], key, drop_connect)
+            Cell(stage, [genotype.edges(stage.kind) for genotype in offered], key, plan.dense, drop_connect)
             for stage in plan.stages
         )
         features = plan.stages[-1].output.channels
@@ -77,11 +78,15 @@ class Skeleton(nn.Module):
             stem.append(layer(stem[-1]))
         skip, direct = stem[self.plan.first_skip], stem[-1]
         for stage, cell in zip(self.plan.stages, self.cells, strict=True):
-            output = cell(skip, direct, self.genotype.edges(stage.kind))
-            if self.plan.dense:
-                output = output + (direct if stage.kind == "normal" else _down_sample(direct))
-            skip, direct = direct, output
-        return self.classifier(self.finish(direct).mean((2, 3), dtype=torch.float32))
+            skip, direct = direct, cell(skip, direct, self.genotype.edges(stage.kind))
+        return self.classifier(_channels_last_gradient(self.finish(direct)).mean((2, 3), dtype=torch.float32))
+
+
+def _channels_last_gradient(x: Tensor) -> Tensor:
+    """The gradient of a concatenation or a mean comes in another layout, for which every later kernel is slow."""
+    if x.requires_grad and not torch.compiler.is_exporting():
+        x.register_hook(lambda gradient: gradient.contiguous(memory_format=torch.channels_last))
+    return x
 
 
 def _down_sample(x: Tensor) -> Tensor:

@@ -1,4 +1,7 @@
-"""The eight operations of DARTS, and the adapters that bring a cell's inputs to its shape."""
+"""The eight operations of DARTS, and the adapters that bring a cell's inputs to its shape.
+
+In training mode some of them compute the same function as one convolution, which on few channels is much faster.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,9 +27,13 @@ class Separable(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = F.relu(x)
         if self.fold and self.training:
-            # The same function as one dense convolution, whose gradient is much faster on few channels.
-            weight = self.pointwise.weight * self.depthwise.weight.transpose(0, 1)
-            return self.norm(F.conv2d(x, weight, None, *self.geometry))
+            weight, (stride, padding, dilation) = (
+                self.pointwise.weight * self.depthwise.weight.transpose(0, 1),
+                self.geometry,
+            )
+            if padding >= x.shape[2] // 2:  # oneDNN has no fast kernel for so much padding
+                x, padding = F.pad(x, (padding,) * 4), 0
+            return self.norm(F.conv2d(x, weight, None, stride, padding, dilation))
         return self.norm(self.pointwise(self.depthwise(x)))
 
 
@@ -40,9 +47,26 @@ class Halve(nn.Module):
         self.norm = nn.BatchNorm2d(channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        even = F.relu(x[:, :, ::2, ::2])
-        odd = F.relu(F.pad(x, (0, x.shape[3] % 2, 0, x.shape[2] % 2))[:, :, 1::2, 1::2])
-        return self.norm(torch.cat([self.even(even), self.odd(odd)], dim=1))
+        x = F.relu(x)
+        if x.shape[2] % 2 or x.shape[3] % 2:
+            x = F.pad(x, (0, x.shape[3] % 2, 0, x.shape[2] % 2))
+        if self.training:
+            weight = torch.cat([F.pad(self.even.weight, (0, 1, 0, 1)), F.pad(self.odd.weight, (1, 0, 1, 0))])
+            return self.norm(F.conv2d(x, weight, stride=2))
+        return self.norm(torch.cat([self.even(x[:, :, ::2, ::2]), self.odd(x[:, :, 1::2, 1::2])], dim=1))
+
+
+class AveragePool(nn.AvgPool2d):
+    def __init__(self, stride: int) -> None:
+        super().__init__(3, stride, padding=1, count_include_pad=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or x.is_cuda:
+            return super().forward(x)
+        sums = partial(
+            F.conv2d, weight=x.new_ones(x.shape[1], 1, 3, 3), stride=self.stride, padding=1, groups=x.shape[1]
+        )
+        return sums(x) / sums(torch.ones_like(x[:1]))
 
 
 class Zero(nn.Module):
@@ -65,7 +89,7 @@ def _twice_separable(channels: int, stride: int, kernel: int) -> nn.Module:
 BUILDERS: dict[str, Callable[[int, int], nn.Module]] = {
     "none": lambda channels, stride: Zero(stride),
     "max_pool_3x3": lambda channels, stride: nn.MaxPool2d(3, stride, padding=1),
-    "avg_pool_3x3": lambda channels, stride: nn.AvgPool2d(3, stride, padding=1, count_include_pad=False),
+    "avg_pool_3x3": lambda channels, stride: AveragePool(stride),
     "skip_connect": lambda channels, stride: nn.Identity() if stride == 1 else Halve(channels, channels),
     "sep_conv_3x3": partial(_twice_separable, kernel=3),
     "sep_conv_5x5": partial(_twice_separable, kernel=5),

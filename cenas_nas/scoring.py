@@ -1,9 +1,12 @@
 """Scores of candidates that are never trained on their own. Each scorer maps params to values, with or without Ray."""
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,12 +14,14 @@ from cenas_nas.cell import Genotype
 from cenas_nas.data import Images
 from cenas_nas.device import current_device, one_thread, seeded
 from cenas_nas.feed import Feed
+from cenas_nas.inference import Memo, fold
 from cenas_nas.metrics import accuracies
 from cenas_nas.network import Network
 from cenas_nas.ops import Halve, Separable
 from cenas_nas.plan import Plan
 from cenas_nas.supernet import Supernet
 
+MEMO_BYTES = {"cpu": 2**29, "cuda": 2**31}
 WAITS = (0, 0, 1, 2, 4, 8, 16)  # seconds before each further try, when a GPU's memory runs out
 Score = Callable[[Mapping[str, Any]], dict[str, float]]
 
@@ -24,18 +29,17 @@ Score = Callable[[Mapping[str, Any]], dict[str, float]]
 class Scorer:
     """The accuracies of a candidate with the weights that it inherits from a trained supernet.
 
-    Batch norm takes its statistics from the validation images themselves, in fixed batches of `batch_size`, so there is
-    no recalibration pass. Nothing is carried from one candidate to the next, and the arguments fix everything else:
-    on one kind of hardware, a candidate always gets the same score.
+    Batch norm takes its statistics from the first batch of `images`, so there is no recalibration pass. The arguments
+    fix everything else: on one kind of hardware, a candidate always gets the same score.
     """
 
     def __init__(self, checkpoint: bytes, images: Images, plan: Plan, precision: str, batch_size: int) -> None:
-        self.feed, self.dtype, self.batch_size = Feed(images, current_device()), getattr(torch, precision), batch_size
-        self.supernet = Supernet.load(plan, checkpoint).eval()
+        self.feed, self.dtype = Feed(images, current_device()), getattr(torch, precision)
+        self.batches = np.array_split(np.arange(len(images)), math.ceil(len(images) / batch_size))
+        self.supernet = Supernet.load(plan, checkpoint)
         self.supernet.to(self.feed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        for module in self.supernet.modules():
-            if isinstance(module, nn.Conv2d):
-                module.to(self.dtype)
+        self.norms, self.memo = fold(self.supernet, self.dtype), Memo(MEMO_BYTES[self.feed.device.type])
+        self.memo.watch(self.supernet)
 
     def __call__(self, params: Mapping[str, Any]) -> dict[str, float]:
         self.supernet.genotype = Genotype.from_params(params)
@@ -44,14 +48,27 @@ class Scorer:
                 return self._score()
             except torch.OutOfMemoryError:
                 self.feed.evict()
+                self.memo.shrink()
             # Smaller batches would change the score, so the workers on this GPU take turns instead.
             torch.cuda.empty_cache()
             time.sleep(wait)
         return self._score()
 
+    @torch.no_grad()
     def _score(self) -> dict[str, float]:
         with one_thread():
-            return accuracies(self.supernet, self.feed, self.batch_size, self.dtype)
+            self._take_statistics(True)
+            logits = [self.supernet(self._inputs(0))]
+            self._take_statistics(False)
+            logits += [self.supernet(self.memo.get(i, partial(self._inputs, i))) for i in range(1, len(self.batches))]
+        return accuracies(torch.cat(logits), self.feed.images.labels)
+
+    def _take_statistics(self, taking: bool) -> None:
+        for norm in self.norms:
+            object.__setattr__(norm, "training", taking)  # Module's own is slow, and there are thousands
+
+    def _inputs(self, batch: int) -> Tensor:
+        return self.feed.normalise(self.feed.batch(self.batches[batch])[0]).to(self.dtype)
 
 
 class TrainingFreeScorer:

@@ -32,7 +32,7 @@ class Means(NamedTuple):
 
 
 MEANS = {
-    "cpu": Means(64, 16, 8, 5, 128, 40, 1e10, 9e9, 1.2e8, 250, 400),
+    "cpu": Means(64, 16, 8, 5, 128, 40, 1e10, 7.5e9, 1.2e8, 500, 400),
     "cuda": Means(224, 32, 16, 8, 256, 100, 3e11, 5e11, 1.4e9, 1250, 1000),
 }
 AFFORDABLE = 2.5  # times the default skeleton's work. A larger one is searched through a supernet of the default size.

@@ -18,7 +18,7 @@ def _by_edge(stage: Stage, slot: int, edge: Edge) -> str:
 class Supernet(Skeleton):
     """Set `genotype` to choose the path.
 
-    Batch norm always uses the statistics of the batch at hand, since running ones would mix those of all paths.
+    Its batch norm always uses the statistics of the batch at hand, since running ones would mix those of all paths.
     """
 
     def __init__(self, plan: Plan) -> None:

@@ -8,7 +8,7 @@ from torch import nn
 from cenas_core import Optimizer
 from cenas_nas import DARTS_V2, OPERATIONS, Genotype, Network, Plan, canonical, count, search_space
 from cenas_nas.drawing import draw
-from cenas_nas.ops import Separable
+from cenas_nas.ops import BUILDERS
 from cenas_nas.sizing import TYPICAL
 from cenas_nas.supernet import Supernet
 
@@ -100,10 +100,15 @@ def test_dense_skips_carry_the_image_past_empty_cells():
     assert not tells_images_apart("darts")
 
 
-@pytest.mark.parametrize(("kernel", "dilation", "stride"), [(5, 1, 1), (3, 2, 2), (5, 2, 1)])
-def test_the_folded_convolution_is_the_separable_one(kernel, dilation, stride):
-    layer, x = Separable(6, stride, kernel, dilation), torch.randn(3, 6, 7, 5)
-    torch.testing.assert_close(layer(x), layer.norm(layer.pointwise(layer.depthwise(x.relu()))), atol=1e-4, rtol=0)
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_an_operation_computes_the_same_in_its_training_form(name, stride):
+    operation = BUILDERS[name](5, stride)
+    for x in torch.randn(3, 5, 7, 4), torch.randn(3, 5, 12, 13):
+        for module in operation.train().modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        torch.testing.assert_close(operation(x), operation.eval()(x))
 
 
 def test_the_drawing_names_every_operation():

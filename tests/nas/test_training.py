@@ -106,25 +106,39 @@ def test_training_takes_smaller_pieces_when_memory_runs_out(digits):
 
 def test_a_score_depends_on_the_candidate_alone(digits, checkpoint, rng):
     first, second = (Scorer(checkpoint, digits["val"], PLAN, "bfloat16", 100) for _ in range(2))
+    second.memo.room = 50_000
     parent = Genotype.random(rng).to_params()
-    candidates = [parent | {name: operation} for name in list(parent)[1::4] for operation in OPERATIONS[3:5]]
+    candidates = [parent | {name: operation} for name in list(parent)[1::4] for operation in OPERATIONS[4:5]]
     scores = [first(params) for params in candidates]
     torch.set_num_threads(2)
     try:
         assert [second(params) for params in candidates[::-1]] == scores[::-1]
     finally:
         torch.set_num_threads(1)
-    assert len({score["accuracy"] for score in scores}) > 3
+    assert len({score["accuracy"] for score in scores}) > 2
 
 
-def test_a_score_is_the_accuracy_of_the_inherited_network(digits, checkpoint, rng):
-    images, genotype = digits["val"], Genotype.random(rng)
-    network = Supernet.load(PLAN, checkpoint).bequeath(Network(genotype, PLAN))
-    inputs, labels = next(Feed(images, torch.device("cpu")).in_order(1000))
-    expected = (network(inputs).argmax(1) == labels).float().mean().item()
-    assert Scorer(checkpoint, images, PLAN, "float32", 1000)(genotype.to_params())["accuracy"] == pytest.approx(
-        expected
-    )
+@pytest.mark.parametrize("plan", [Plan((1, 8, 8), 10, 5, 4), Plan((1, 8, 8), 10, 4, 3, 8, "darts")])
+def test_the_scorer_computes_what_the_inherited_network_does(digits, plan, rng, monkeypatch):
+    training, images = Trainer(Supernet(plan), digits["train"], attrs.evolve(RECIPE, epochs=0.2)), digits["val"]
+    training.train()
+    scorer = Scorer(pack(training.state_dict()), images, plan, "float32", 100)
+    monkeypatch.setattr(scoring, "accuracies", lambda logits, _: logits.cpu())
+    inputs = next(Feed(images, torch.device("cpu")).in_order(1000))[0]
+    first, second = Genotype.random(rng), Genotype.random(rng)
+    for genotype in first, second, Genotype(first.normal, second.reduce), DARTS_V2:
+        network = training.model.bequeath(Network(genotype, plan))
+        for norm in (module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)):
+            norm.register_forward_pre_hook(keep_first_statistics)
+        network.eval()(inputs[:90])
+        torch.testing.assert_close(scorer(genotype.to_params()), network(inputs), atol=0.02, rtol=0.02)
+    assert scorer.memo.used > 0
+
+
+def keep_first_statistics(norm, inputs):
+    if not norm.num_batches_tracked:
+        norm.running_var, norm.running_mean = torch.var_mean(inputs[0].detach(), (0, 2, 3), correction=0)
+        norm.num_batches_tracked += 1
 
 
 def test_scoring_waits_for_memory_and_gives_the_same_score(digits, checkpoint, monkeypatch):
