@@ -87,6 +87,6 @@ def test_links_lead_somewhere():
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_reference_has_every_public_name():
-    text = (ROOT / "docs/api.md").read_text("utf-8")
+def test_the_manual_has_every_public_name():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
     assert [name for name in cenas_core.__all__ if not re.search(rf"`{name}\b", text)] == []
