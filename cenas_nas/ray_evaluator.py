@@ -21,6 +21,7 @@ import ray
 import threadpoolctl
 from ray._private import ray_constants
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cenas_core import Failed, Lost, Outcome, Result, Trial, attempt
 
@@ -96,13 +97,14 @@ def ray_cluster(address: str | None = None) -> Iterator[None]:
 class _Worker:
     """Lives in an actor. Ray never restarts it: one that came back without its `setup` would give wrong scores."""
 
-    def load(self, parcel: bytes, path: list[str], threads: int) -> None:
+    def load(self, parcel: bytes, path: list[str], threads: int) -> str:
         if not ray.get_gpu_ids():
             os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or it would see all of them
         sys.path += [folder for folder in path if folder not in sys.path]
         self.evaluate, setup = ray.cloudpickle.loads(parcel)  # a copy of its own: stored arrays are shared by all
         threadpoolctl.threadpool_limits(threads)
         self.context = () if setup is None else (setup(),)
+        return ray.get_runtime_context().get_node_id()
 
     def trial(self, params: Any) -> Outcome:
         return attempt(self.evaluate, *self.context, params)
@@ -117,6 +119,8 @@ class _Actor:
     call: Any  # the call in flight, which at first is `load`; None when it is idle
     key: Any = None  # the trial, or the place of the item, that it works on
     deadline: float = math.inf
+    node: str = ""
+    overdue: bool = False  # it has been killed, and the call asks whether its node still answers
 
 
 class RayEvaluator:
@@ -211,9 +215,13 @@ class RayEvaluator:
                 actor.call = getattr(actor.handle, method).remote(argument)
                 actor.deadline = time.monotonic() + self._timeout
 
-    def _dismiss(self, actor: _Actor) -> None:
+    def _expire(self, actor: _Actor) -> None:
+        """Ray takes up to a minute to notice a dead node, and its silence must not count as the point's timeout."""
         ray.kill(actor.handle)  # nothing else frees one that hangs
-        self._actors.remove(actor)
+        there = NodeAffinitySchedulingStrategy(actor.node, soft=False)
+        ping = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=there)(lambda outcome: outcome)
+        actor.call = ping.remote(Failed(f"timeout: no result after {self._timeout:g} s"))
+        actor.deadline, actor.overdue = math.inf, True
 
     def _collect(self, actor: _Actor) -> None:
         try:
@@ -224,14 +232,18 @@ class RayEvaluator:
             outcome = Lost(str(error))
         if actor.key is not None:
             self._ended.append((actor.key, outcome))
+        elif isinstance(outcome, str):
+            actor.node, self._stillborn = outcome, 0
         else:
-            self._stillborn = self._stillborn + 1 if outcome else 0
+            self._stillborn += 1
             if isinstance(outcome, Failed) or self._stillborn >= TRIES * len(self._actors):
                 raise RuntimeError(f"a Ray worker could not be set up:\n{outcome.reason}")
         actor.call, actor.key, actor.deadline = None, None, math.inf
         # After a CUDA error, every later kernel of that process fails too.
-        if isinstance(outcome, Lost) or (isinstance(outcome, Failed) and "CUDA error" in outcome.reason):
-            self._dismiss(actor)
+        spoilt = isinstance(outcome, Failed) and "CUDA error" in outcome.reason
+        if spoilt or actor.overdue or isinstance(outcome, Lost):
+            ray.kill(actor.handle)
+            self._actors.remove(actor)
 
     def _collect_ready(self, patience: float) -> None:
         calls = {actor.call: actor for actor in self._actors if actor.call is not None}
@@ -244,9 +256,9 @@ class RayEvaluator:
     def wait(self) -> list[tuple[Any, Outcome]]:
         self._open()
         self._collect_ready(POLL)
-        for actor in [actor for actor in self._actors if time.monotonic() > actor.deadline]:
-            self._ended.append((actor.key, Failed(f"timeout: no result after {self._timeout:g} s")))
-            self._dismiss(actor)
+        for actor in self._actors:
+            if time.monotonic() > actor.deadline:
+                self._expire(actor)
         if time.monotonic() - self._staffed > POLL:
             self._staff()
         self._dispatch()

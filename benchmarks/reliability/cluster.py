@@ -4,9 +4,8 @@ import os
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -51,21 +50,18 @@ def until(condition):
         time.sleep(0.1)
 
 
-@contextmanager
-def case(name, folder, fault=None, after=2, failures=0):
-    """Gives a journal, calls `fault` with it once `after` nodes have answered, and checks the finished search."""
-    journal, start, struck = Path(folder, name), time.monotonic(), []
-
-    def strike():
-        until(lambda: len(nodes(journal)) >= after)
-        struck.append(fault and fault(journal))
-
-    (thread := threading.Thread(target=strike, daemon=True)).start()
-    yield journal
-    thread.join()
+def case(name, folder, fault=lambda journal: None, after=2, failures=0, search=search, **options):
+    """Starts a search, calls `fault` with its journal once `after` nodes have answered, and checks the end."""
+    journal, start = Path(folder, name), time.monotonic()
+    with ThreadPoolExecutor(1) as pool:  # Ray starts nodes from the main thread only
+        searching = pool.submit(search, journal, **options)
+        until(lambda: searching.done() or len(nodes(journal)) >= after)
+        assert not searching.done(), searching.result()
+        fault(journal)
+        searching.result()
     trials = read_journal(journal).trials
     done = [trial for trial in trials if trial.status == "done"]
-    assert struck and len(trials) == BUDGET and len(done) == BUDGET - failures
+    assert len(trials) == BUDGET and len(done) == BUDGET - failures
     assert all(trial.values["f"] == WEIGHTS[trial.params["x"]] for trial in done)
     pids = {trial.info["pid"] for trial in done}
     until(lambda: not any(p.pid in pids and p.status() != psutil.STATUS_ZOMBIE for p in psutil.process_iter()))
@@ -76,31 +72,31 @@ def case(name, folder, fault=None, after=2, failures=0):
         f"{len(pids)} actors on {len(nodes(journal))} nodes, none left; {time.monotonic() - start:.0f} s",
         flush=True,
     )
+    return infos(journal)
 
 
 def faults(cluster, folder):
-    second = cluster.add_node(num_cpus=1)
-    with case("kill an actor", folder, lambda journal: psutil.Process(infos(journal)[-1]["pid"]).kill()) as journal:
-        search(journal)
-    assert len({info["pid"] for info in infos(journal)}) == 3
-    with case("hang an actor", folder, failures=1) as journal:
-        search(journal, hang=7, timeout=5)
-    with case("kill a node", folder, lambda _: cluster.remove_node(second, allow_graceful=False)) as journal:
-        search(journal)
-    with case("add a node", folder, lambda _: cluster.add_node(num_cpus=1), after=1) as journal:
-        search(journal)
-    assert len(nodes(journal)) == 2
-    with case("kill the driver", folder, lambda _: driver.kill()) as journal:
+    second, drivers = cluster.add_node(num_cpus=1), []
+
+    def drive_twice(journal):
         command = [sys.executable, "-m", __spec__.name, journal, cluster.address]
-        driver = subprocess.Popen(command)
-        assert driver.wait() == -9
+        drivers.append(subprocess.Popen(command))
+        assert drivers[0].wait() == -9
         subprocess.run(command, check=True)
-    cluster.add_node(num_cpus=4, num_gpus=1)  # declared, which is all that Ray's scheduler looks at
+
+    told = case("kill an actor", folder, lambda journal: psutil.Process(infos(journal)[-1]["pid"]).kill())
+    assert len({info["pid"] for info in told}) == 3
+    case("hang an actor", folder, failures=1, hang=7, timeout=5)
+    # The timeout passes before Ray notices, and must not be blamed on the point.
+    case("kill a node", folder, lambda _: second.kill_raylet(), timeout=3)
+    told = case("add a node", folder, lambda _: cluster.add_node(num_cpus=1), after=1)
+    assert len({info["node"] for info in told}) == 2
+    case("kill the driver", folder, lambda _: drivers[0].kill(), search=drive_twice)
+    cluster.add_node(num_cpus=2, num_gpus=1)  # declared, which is all that Ray's scheduler looks at
     for name, share, actors in [("a GPU each", None, 1), ("half a GPU each", 0.5, 2)]:
-        with case(name, folder, after=1) as journal:
-            search(journal, gpus_per_worker=share)
-        assert len({info["pid"] for info in infos(journal)}) == actors
-        assert all(len(info["gpus"]) == 1 for info in infos(journal))
+        told = case(name, folder, after=1, gpus_per_worker=share)
+        assert len({info["pid"] for info in told}) == actors
+        assert all(len(info["gpus"]) == 1 for info in told)
 
 
 def main():
