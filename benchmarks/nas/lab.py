@@ -8,9 +8,11 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from pathlib import Path
 
+import attrs
 import numpy as np
 import torch
 
+from cenas_core import Optimizer
 from cenas_nas.data import describe, store, survey
 from cenas_nas.design import Design
 from cenas_nas.device import Hardware, seeded, synchronize
@@ -71,6 +73,23 @@ def prepared(data: str = "fashion-mnist", sizes: str = "cpu", **options) -> Fold
 def with_supernet(folder: Folder) -> Folder:
     train_supernets(folder, Workers(ray=False))
     return folder
+
+
+def _seeded_supernet(job: tuple[str, int]) -> Folder:
+    return with_supernet(prepared(job[0], seed=job[1]))
+
+
+def supernets(data: str, seeds: Iterable[int]) -> list[Folder]:
+    folders = [prepared(data, seed=seed) for seed in seeds]
+    if jobs := [(data, folder.design.settings.seed) for folder in folders if not folder.supernet(0).exists()]:
+        in_processes(_seeded_supernet, jobs)
+    return list(map(with_supernet, folders))
+
+
+def optimizer(folder: Folder, strategy, seed: int) -> Optimizer:
+    """For accuracy and parameters."""
+    settings = attrs.evolve(folder.design.settings, seed=seed)
+    return attrs.evolve(folder.design, settings=settings, objectives=("accuracy", "params")).optimizer(strategy)
 
 
 def cached(name: str, compute: Callable[[], object]):

@@ -1,0 +1,104 @@
+"""A found model beside torchvision's ResNet-18 and MobileNetV3-Small, each trained for the same time on one device.
+
+    python -m benchmarks.nas.baselines --data fashion-mnist --seconds 20
+    python -m benchmarks.nas.baselines --data elpv --seconds 6 --seeds 2
+
+The search is limited to a tenth of MobileNetV3-Small's parameters, and its best pick is then trained again from
+scratch. All models share the training loop and the augmentation. Those two get the better of two learning rates, by
+validation accuracy. The clock starts after five steps, which compile kernels.
+"""
+
+import argparse
+from functools import partial
+
+import attrs
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import nn
+from torchvision import models
+
+from benchmarks.nas import lab
+from cenas_nas import Network, search
+from cenas_nas.device import seeded
+from cenas_nas.folder import Folder
+from cenas_nas.metrics import assess
+from cenas_nas.models import find
+from cenas_nas.training import Trainer
+
+ENLARGED = 96  # pixels, for models that were made for far larger images than 28×28
+
+
+class Adapted(nn.Module):
+    """Gives a torchvision model three channels, and images no smaller than `side`."""
+
+    def __init__(self, model: nn.Module, side: int = 0) -> None:
+        super().__init__()
+        self.model, self.side = model, side
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if x.shape[2] < self.side:
+            x = nn.functional.interpolate(x, self.side, mode="bilinear")
+        return self.model(x.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last))
+
+
+def pretrained(classes: int, weights: str | None) -> nn.Module:
+    from huggingface_hub import hf_hub_download
+
+    model = models.resnet18()
+    model.load_state_dict(load_file(weights or hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
+    model.fc = nn.Linear(model.fc.in_features, classes)
+    return Adapted(model, ENLARGED)
+
+
+def size(model: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+def trained(folder: Folder, build, rate: float, seconds: float, seed: int) -> dict:
+    recipe = attrs.evolve(folder.design.recipe(folder.design.tasks[0], "fast", 1e6), learning_rate=rate)
+    with seeded(seed):
+        trainer = Trainer(build(), folder.images(0, "train"), recipe, seed)
+    for _ in range(5):
+        trainer.step()
+    trainer.train(finish_in=seconds)
+    scores = {part: assess(trainer.model, folder.images(0, part))["accuracy"] for part in ("val", "test")}
+    return scores | {"epochs": trainer.steps_done / trainer.steps_per_epoch, "params": size(trainer.model)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", default="fashion-mnist")
+    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--search-time", default="2m")
+    parser.add_argument("--weights", help="timm/resnet18.a1_in1k as a file, in place of the download")
+    args, rows = parser.parse_args(), []
+    out, limit = lab.WORK / f"baselines-{args.data}", size(models.mobilenet_v3_small(num_classes=2)) // 10
+    search(lab.dataset(args.data), out, max_params=limit, mirror=True, time=args.search_time, ray=False)
+    folder = Folder.open(out)
+    plan, genotype = folder.design.tasks[0].plan, find(folder, "best", None)[0].genotype
+    resnet, mobilenet = (partial(m, num_classes=plan.classes) for m in (models.resnet18, models.mobilenet_v3_small))
+    entries = {
+        "found": (partial(Network, genotype, plan), [0.01]),
+        "ResNet-18": (lambda: Adapted(resnet()), [0.002, 0.01]),
+        "MobileNetV3-Small": (lambda: Adapted(mobilenet()), [0.002, 0.01]),
+        "ResNet-18, pretrained": (partial(pretrained, plan.classes, args.weights), [0.002]),
+    }
+    if plan.image.height < ENLARGED:
+        entries["ResNet-18, enlarged images"] = (lambda: Adapted(resnet(), ENLARGED), [0.002])
+    for name, (build, rates) in entries.items() if args.seeds else ():
+        means = []
+        for rate in rates:
+            key = f"baseline-{args.data}-{args.seconds:g}-{name.replace(' ', '')}-{rate}"
+            compute = partial(trained, folder, build, rate, args.seconds)
+            runs = [lab.cached(f"{key}-{seed}", partial(compute, seed)) for seed in range(args.seeds)]
+            each = ", ".join(f"{one['test']:.2%}" for one in runs)
+            means.append({k: np.mean([one[k] for one in runs]) for k in runs[0]} | {"each": each})
+        best = max(means, key=lambda mean: mean["val"])
+        rows.append([name, f"{best['params']:,.0f}", f"{best['epochs']:.1f}", f"{best['test']:.2%}", best["each"]])
+    lab.show(["Model", "Parameters", "Epochs", "Test accuracy", "Each seed"], rows)
+
+
+if __name__ == "__main__":
+    main()
