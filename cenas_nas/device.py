@@ -31,14 +31,14 @@ def synchronize() -> None:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """Sums are then taken in one order, however many cores the process has."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+def threads(most: int) -> Iterator[None]:
+    """With one, sums are taken in one order, however many cores the process has."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(before, most))
     try:
         yield
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)
 
 
 @contextmanager

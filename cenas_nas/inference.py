@@ -16,6 +16,8 @@ from cenas_nas.supernet import Supernet
 class _Folded(nn.Module):
     """A convolution and its batch norm. A pass in training mode takes the statistics, and folds them into weights."""
 
+    folded: tuple[Tensor, Tensor]
+
     def __init__(self, convolution: Any, norm: Any, dtype: torch.dtype, channels: slice = slice(None)) -> None:
         super().__init__()
         self.convolve, self.exact, self.eps = convolution._conv_forward, convolution.weight, norm.eps

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from cenas_nas.cell import Genotype
 from cenas_nas.data import Images
-from cenas_nas.device import seeded
+from cenas_nas.device import seeded, threads
 from cenas_nas.files import pack, read_checkpoint, unpack, write
 from cenas_nas.metrics import assess
 from cenas_nas.network import Network, Skeleton
@@ -24,6 +24,7 @@ from cenas_nas.training import Trainer
 from cenas_nas.workers import Workers
 
 SLICE_SECONDS = 10, 300  # between these, an eighth of the time spent so far
+THREAD_WORK = 3e6  # activations of a batch for each thread. With fewer, threads mostly wait for one another.
 
 Parts = Mapping[tuple[int, str], Images]  # by task and part
 
@@ -81,7 +82,8 @@ def advance(parts: Parts, work: Slice) -> bytes:
         trainer = Trainer(_model(job, work.inherited), parts[job.task, "train"], job.recipe, job.seed)
     if work.resumed:
         trainer.load_state_dict(unpack(work.resumed))
-    trainer.train(work.finish_in - (time.monotonic() - start), work.pause_after)
+    with threads(math.ceil(trainer.batch_size * job.plan.activations / THREAD_WORK)):
+        trainer.train(work.finish_in - (time.monotonic() - start), work.pause_after)
     state = trainer.state_dict()
     if trainer.finished and job.genotype:
         state |= {part: assess(trainer.model, parts[job.task, part]) for part in ("val", "test")}

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import torch
 
 from cenas_nas.cell import OPERATIONS, TARGETS, Genotype
-from cenas_nas.device import one_thread, seeded
+from cenas_nas.device import seeded, threads
 from cenas_nas.network import Network
 from cenas_nas.plan import Plan
 
@@ -16,7 +16,7 @@ ROUNDS = 15
 @torch.no_grad()
 def measure(genotypes: Sequence[Genotype], plan: Plan, device: str) -> list[float]:
     """The networks take turns, and each keeps its best time, since a disturbance can only add to it."""
-    with seeded(0), one_thread():
+    with seeded(0), threads(1):
         networks = [Network(genotype, plan).to(device).eval() for genotype in genotypes]
         image = torch.randn(1, *plan.image, device=device)
 

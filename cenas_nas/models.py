@@ -53,15 +53,27 @@ def pick(record: Record) -> list[int]:
 
 
 def train_models(
-    folder: Folder, ids: Sequence[int], name: str, epochs: float | None, workers: Workers, deadline: float = math.inf
+    folder: Folder,
+    ids: Sequence[int],
+    name: str,
+    epochs: float | None,
+    workers: Workers,
+    deadline: float = math.inf,
+    in_full: bool = False,
 ) -> list[Model]:
-    """Trains these trials on each data set with the named recipe, or as much of that as is still to do."""
+    """Trains these trials on each data set with the named recipe, or as much of that as is still to do.
+
+    With `in_full`, a training that a time limit shortened does not count as done.
+    """
     design, trials, jobs = folder.design, read_journal(folder.journal).trials, {}
     for id in ids:
         for index, task in enumerate(design.tasks):
             recipe, genotype = design.recipe(task, name, epochs), Genotype.from_params(trials[id].params)
             inherits = recipe.inherit and task.plan == task.supernet_plan and design.settings.scorer == "supernet"
             path = folder.models / f"trial{id}-data{index}-{name}-{recipe.epochs:g}.pt"
+            earlier = path.with_suffix(".json")
+            if in_full and earlier.exists() and read_json(earlier, Model).epochs < 0.99 * (recipe.epochs or 0):
+                path = path.with_stem(f"{path.stem}-full")
             supernet = folder.supernet(index) if inherits else None
             jobs[id, index] = Job(path, index, task.plan, recipe, design.settings.seed, genotype, supernet)
     parts = {(index, part): folder.images(index, part) for index in range(len(design.tasks)) for part in PARTS}
@@ -153,6 +165,7 @@ def finetune(
         recipe=recipe or made_with.recipe, epochs=epochs if recipe or epochs is not None else made_with.epochs
     )
     with locked(folder.path), Workers(ray, workers) as pool:
-        models = train_models(folder, [resolve(folder, model)], chosen.recipe, chosen.epochs, pool, clock.after(1))
+        ids = [resolve(folder, model)]
+        models = train_models(folder, ids, chosen.recipe, chosen.epochs, pool, clock.after(1), in_full=time is None)
     print(table(folder, models))
     return models

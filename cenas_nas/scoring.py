@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from cenas_nas.cell import Genotype
 from cenas_nas.data import Images
-from cenas_nas.device import current_device, one_thread, seeded
+from cenas_nas.device import current_device, seeded, threads
 from cenas_nas.feed import Feed
 from cenas_nas.inference import Memo, fold
 from cenas_nas.metrics import accuracies
@@ -56,7 +56,7 @@ class Scorer:
 
     @torch.no_grad()
     def _score(self) -> dict[str, float]:
-        with one_thread():
+        with threads(1):
             self._take_statistics(True)
             logits = [self.supernet(self._inputs(0))]
             self._take_statistics(False)
@@ -95,7 +95,7 @@ class TrainingFreeScorer:
         for module in network.modules():
             if isinstance(module, nn.ReLU | Separable | Halve):  # the last two begin with a ReLU
                 module.register_forward_pre_hook(count)
-        with one_thread():
+        with threads(1):
             network(self.inputs)
         return {"naswot": float(agreement.logdet())}
 

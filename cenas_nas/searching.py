@@ -30,7 +30,7 @@ SHOWN = 20  # rows of the front
 
 
 def search(
-    data: DataSpec | list[DataSpec],
+    data: DataSpec | Sequence[DataSpec],
     out: str | os.PathLike[str],
     *,
     preset: str | None = None,
@@ -49,9 +49,10 @@ def search(
     options = (PRESETS[one_of(preset, "preset", PRESETS)] if preset else {}) | options
     settings, path = Settings(**options), Path(out).expanduser()
     strategy = options.get("strategy") or settings.strategy
+    specs: Any = data if isinstance(data, list | tuple) else [data]
     holds_run(path)
     with locked(path), Workers(ray, workers) as pool:
-        folder = _prepare(path, data if isinstance(data, list) else [data], settings, strategy, pool)
+        folder = _prepare(path, specs, settings, strategy, pool)
         if not folder.picks.exists():
             if settings.scorer == "supernet":
                 train_supernets(folder, pool, clock.after(SUPERNET_SHARE))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -33,7 +33,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def amount(value: Any, name: str, units: dict[str, float]) -> float:
+def amount(value: Any, name: str, units: Mapping[str, float]) -> float:
     """A positive number, which may be text that ends in one of `units`."""
     number = value
     if isinstance(value, str) and (match := re.fullmatch(r"(\d*\.?\d+(?:e\d\d?)?) ?([a-z]*)", value.strip().lower())):

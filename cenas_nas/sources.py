@@ -130,21 +130,23 @@ def _class_names(values: np.ndarray, names: Sequence[str] | None) -> tuple[list[
 
 def _folder(root: Path) -> Source:
     above = {folder: PART_NAMES[folder.name.lower()] for folder in _folders(root) if folder.name.lower() in PART_NAMES}
-    if "train" not in above.values():
-        above = {root: "train"}
-    found = [
-        (file, _text(folder.name), part)
-        for parent, part in above.items()
-        for folder in _folders(parent)
-        for file in sorted(folder.rglob("*"))
-        if file.suffix.lower() in SUFFIXES and _visible(file.relative_to(folder).parts) and not file.is_dir()
-    ]
+    if "train" not in above.values() or any(_images(folder, "*") for folder in above if above[folder] == "train"):
+        above = {root: "train"}  # a folder named train that holds images itself is a class
+    held = {(folder, part): _images(folder, "**/*") for parent, part in above.items() for folder in _folders(parent)}
+    found = [(file, _text(folder.name), part) for (folder, part), files in held.items() for file in files]
+    if empty := [_text(str(folder)) for (folder, _), files in held.items() if not files]:
+        print(f"Skipped, since they hold no images: {', '.join(empty):.500}")
     if not found:
         raise ValueError(f"{root} holds no images. Give each class a folder, with or without train/val/test above.")
     files, labels, parts = map(list, zip(*found, strict=True))
     items = [_text(file.relative_to(root).as_posix()) for file in files]
     name, threads = _text(root.resolve().name), os.cpu_count() or 1
     return Source(name, items, labels, parts, sorted(set(labels)), files.__getitem__, threads=threads)
+
+
+def _images(folder: Path, pattern: str) -> list[Path]:
+    files = (file for file in folder.glob(pattern) if file.suffix.lower() in SUFFIXES)
+    return sorted(file for file in files if _visible(file.parts[len(folder.parts) :]) and not file.is_dir())
 
 
 def _text(name: str) -> str:

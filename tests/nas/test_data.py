@@ -93,6 +93,12 @@ def test_a_given_split_is_kept(tmp_path):
     assert described(tmp_path).counts == {"train": [7, 7], "val": [1, 4], "test": [2, 3]}
 
 
+def test_a_class_may_be_named_train_and_an_empty_one_is_named(tmp_path, capsys):
+    (tmp_path / "boat").mkdir()
+    assert described(classes(tmp_path, car=3, train=3)).classes == ["car", "train"]
+    assert "boat" in capsys.readouterr().out
+
+
 def test_arrays_and_datasets_give_the_same_images(tmp_path, rng):
     images, labels = rng.integers(256, size=(20, 6, 5, 3), dtype=np.uint8), np.arange(20) % 2
     np.savez(tmp_path / "plain.npz", images=images, labels=labels)

@@ -149,6 +149,11 @@ def test_a_time_limit_shortens_every_phase(tmp_path, rng, tiny):
     assert all(0 < model.epochs < 1000 for model in models)
 
 
+def test_finetune_completes_what_a_time_limit_cut_short(run):
+    short, full = (finetune(run, "knee", epochs=1, time=time, ray=False)[0] for time in (0.001, None))
+    assert short.epochs < full.epochs == 1
+
+
 def test_several_data_sets_latency_and_limits(tmp_path, rng, tiny, monkeypatch):
     monkeypatch.setattr(latency, "ROUNDS", 1)
     data, options = [stripes(tmp_path / f"{name}.npz", rng) for name in "ab"], tiny | {"max_params": 3000}
