@@ -11,6 +11,7 @@ from .record import Record as Record
 from .record import Trials as Trials
 from .record import read_journal as read_journal
 from .runner import run as run
+from .strategies.bayes.strategy import Bayes as Bayes
 from .strategies.cenas.labels import alpha_dominates as alpha_dominates
 from .strategies.cenas.labels import divide_data as divide_data
 from .strategies.cenas.labels import imbalance_rate as imbalance_rate

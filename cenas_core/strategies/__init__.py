@@ -7,6 +7,7 @@ from cenas_core.space import unknown
 from cenas_core.strategy import Strategy
 
 NAMES = {
+    "bayes": "bayes.strategy:Bayes",
     "random": "random_search:RandomSearch",
     "nsga2": "nsga2:NSGA2",
     "cmaes": "cma.cmaes:CMAES",
@@ -16,7 +17,7 @@ NAMES = {
     "mocmaes": "cma.mocmaes:MOCMAES",
     "cenas": "cenas.strategy:CENAS",
 }
-DEFAULT = "cenas"
+DEFAULT = "bayes"
 
 
 def strategy_class(name: str) -> Any:

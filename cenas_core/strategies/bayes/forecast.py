@@ -1,0 +1,92 @@
+"""The models of one ask, and what they say a candidate is worth."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from cenas_core.problem import Problem
+from cenas_core.strategies.bayes.features import Features
+from cenas_core.strategies.bayes.targets import above_floors, place_targets
+from cenas_core.strategy import Points
+from cenas_core.surrogates.gp import GaussianProcess
+from cenas_core.variables import Array
+
+SLOPE = 2.0  # of the logistic curve that stands in for the normal one: it is quicker, and has safer tails
+DOUBT = 15.0  # how much a target loses for each result that was expected to reach it, and did not
+CAUTION = 0.3  # the failure model's forecast, from 0 to 1, at which a trial is taken to be as likely to fail as not
+LIMITS = 8  # the told limits that get a model: those broken most often
+
+
+def odds(mean: Array, deviation: Array, thresholds: Array) -> Array:
+    """One over the chance that each prediction (rows) falls below each threshold (columns)."""
+    table = (mean[:, None] - thresholds).astype(np.float32)
+    table *= (SLOPE / deviation[:, None]).astype(np.float32)
+    return np.exp(table, out=table) + 1
+
+
+class Forecast:
+    """A model for each told objective and limit, and one for failure. Formulas are computed, never modelled."""
+
+    def __init__(
+        self, problem: Problem, features: Features, known: Points, pending: Array, settings: Mapping, tune: bool
+    ) -> None:
+        self._problem, self._features, self._pending = problem, features, pending
+        self._done = done = known[~known.failed]
+        self._past = features.formulas(done.X)
+        P, waiting = features(known.X, self._past), features(pending, self._past)
+        visited = np.vstack([P[known.failed], waiting])
+        self.settings: dict[str, Array] = {}
+
+        def fit(name: str, X: Array, y: Array, visited: Array, warp: bool = True) -> GaussianProcess:
+            old = settings.get(name)
+            model = GaussianProcess(X, y, features.prior, old, tune=tune or old is None, visited=visited, warp=warp)
+            if model.settings is not old:
+                self.settings[name] = model.settings
+            return model
+
+        told = np.flatnonzero(~problem.known_F)
+        self._objectives = {j: fit(f"f{j}", P[~known.failed], done.F[:, j], visited) for j in told}
+        self._gates: list[tuple[GaussianProcess, float]] = []  # models, and the values that they must stay below
+        told = np.flatnonzero(~problem.known_G)
+        for j in told[np.argsort((done.G[:, told] <= 0).sum(axis=0), kind="stable")[:LIMITS]]:
+            self._gates.append((fit(f"g{j}", P[~known.failed], done.G[:, j], P[:0], warp=False), 0))
+        if known.failed.any():
+            self._gates.append((fit("failure", P, known.failed.astype(float), P[:0], warp=False), CAUTION))
+
+    def aim(self, front: Array, rng: np.random.Generator) -> None:
+        """Sets the targets beyond a front, which is empty while no result is feasible."""
+        done, told = self._done, list(self._objectives)
+        self._targets = np.full((1, done.F.shape[1]), np.inf)
+        self._weights = np.ones(1)
+        if len(front):
+            self._targets, self._weights = place_targets(front, done.F, rng)
+            self._weights *= np.where(above_floors(self._targets[:, told], done.F[:, told]), 1, 1e-6)
+            # Where the models keep promising what does not come, as past the end of a front, believe them less.
+            foreseen = {j: model.foreseen for j, model in self._objectives.items()}
+            expected = self._chances(foreseen, done.F)[6:] * (done.violation[6:, None] == 0)
+            self._weights /= 1 + DOUBT * expected.sum(axis=0)
+        if len(self._pending):  # a target counts only if no pending trial will reach it
+            self._weights *= (1 - 0.99 * self._reaches(self._pending)).prod(axis=0, dtype=float)
+
+    def worth(self, X: Array) -> Array:
+        """The expected gain in hypervolume of each candidate."""
+        return self._reaches(X) @ self._weights
+
+    def _reaches(self, X: Array) -> Array:
+        """The chance that each point will succeed, be feasible and dominate each target."""
+        problem, P = self._problem, self._features(X, self._past)
+        F = problem.arrays(problem.computed(X))[0] if problem.known_F.any() else X
+        chances = self._chances({j: model.predict(P) for j, model in self._objectives.items()}, F)
+        with np.errstate(over="ignore"):
+            for model, limit in self._gates:
+                chances /= odds(*model.predict(P), model.warp(np.array([limit])))
+        return chances
+
+    def _chances(self, predictions: Mapping[int, tuple[Array, Array]], F: Array) -> Array:
+        against = np.ones((len(F), len(self._targets)), np.float32)
+        with np.errstate(over="ignore"):
+            for j, (mean, deviation) in predictions.items():
+                against *= odds(mean, deviation, self._objectives[j].warp(self._targets[:, j]))
+        for j in np.flatnonzero(self._problem.known_F):
+            against[~(F[:, [j]] <= self._targets[:, j])] = np.inf
+        return np.reciprocal(against, out=against)

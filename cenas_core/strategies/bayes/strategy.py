@@ -1,0 +1,115 @@
+"""Bayesian optimization by expected gain in hypervolume, which hands a long continuous search over to s*ACM-ES."""
+
+from collections.abc import Mapping
+
+import attrs
+import numpy as np
+
+from cenas_core.numerics import dominance
+from cenas_core.problem import Problem
+from cenas_core.space import Space
+from cenas_core.strategies import options
+from cenas_core.strategies.bayes.candidates import best_candidate, first_design
+from cenas_core.strategies.bayes.features import Features
+from cenas_core.strategies.bayes.forecast import Forecast
+from cenas_core.strategies.cma.saacmes import SAACMES
+from cenas_core.strategies.cma.search import Search
+from cenas_core.strategy import History, Points, Proposal, Results
+from cenas_core.variables import Array
+
+TRAINING = 200  # the most results that the models learn from, which bounds the time of an ask
+PENDING = 64  # the most pending trials that they allow for
+FRONT = 500  # the most points of the front that targets are placed by
+
+
+@attrs.frozen(eq=False)
+class State:
+    problem: Problem
+    features: Features
+    settings: Mapping[str, Array] = attrs.field(factory=dict)  # of each model, and the result at which they were tuned
+    search: Search | None = None  # after the handover
+
+
+@attrs.frozen(kw_only=True)
+class Bayes:
+    """The default: any space, any number of objectives, limits, failures, noise and parallel workers."""
+
+    first_points: int = options.whole(6, low=3)
+    handover: bool = options.one_of(True, False)
+
+    def start(self, problem: Problem) -> State:
+        return State(problem, Features(problem))
+
+    def propose(self, state: State, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
+        problem = history.problem
+        if state.search:
+            return SAACMES().propose(state.search, history, pending, n, rng)
+        if len(history) + len(pending) < self.first_points - 2:
+            return Proposal(first_design(problem.space, self.first_points, rng))
+        violation = history.violation
+        if np.isfinite(violation).sum() < 3:
+            return Proposal(history.sample(n, rng))
+        if self.handover and _outgrown(history):
+            best = history.X[history.best(10 + 2 * len(problem.space))]
+            start = np.array([best[0], np.sqrt(((best - best[0]) ** 2).mean(axis=0)) + 1e-4 * problem.space.width])
+            proposal = SAACMES().propose(SAACMES().start_at(problem, *start), history, pending, n, rng)
+            return attrs.evolve(proposal, note={**proposal.note, "handover": start})
+
+        leaders = np.flatnonzero(violation == violation.min())
+        leaders = leaders[dominance.nondominated(history.F[leaders])]
+        rows = _training_rows(history, leaders, problem.space, rng)
+        known = _tamed(history[rows])
+        tune = len(history) >= min(last := state.settings.get("tuned", 0), 240) / 12 + last
+        forecast = Forecast(problem, state.features, known, pending[-PENDING:], state.settings, tune)
+        front = np.union1d(rng.permutation(leaders)[:FRONT], np.intersect1d(rows, leaders))
+        forecast.aim(np.minimum(history.F[front[violation[front] == 0]], np.nanmax(known.F, axis=0)).clip(-1e100), rng)
+
+        rank = dominance.ranks(known.F, known.violation)
+        if problem.n_objectives == 1 or violation.min():
+            parents = known.X[np.argsort(rank, kind="stable")[[0, 0, 0, 1, 2]]]
+        else:
+            parents = known.X[rank == 0]
+        X = best_candidate(forecast.worth, parents, known.X[rank <= 1], history, rng)
+        return Proposal(X, forecast.settings | ({"tuned": np.array(len(history))} if tune else {}))
+
+    def update(self, state: State, results: Results) -> State:
+        note = results.note or {}
+        search = state.search
+        if search is None and "handover" in note:
+            search = SAACMES().start_at(state.problem, *note["handover"])
+        if search is None:
+            return attrs.evolve(state, settings={**state.settings, **note})
+        ours = "samples" not in note  # a late trial from before the handover joins as an added point
+        return attrs.evolve(
+            state, search=SAACMES().update(search, attrs.evolve(results, note=None) if ours else results)
+        )
+
+
+def _outgrown(history: History) -> bool:
+    """A Gaussian process stalls in a narrow valley, which a covariance matrix learns."""
+    space = history.problem.space
+    continuous = (space.levels <= 1).all() and not (space.conditional | space.categorical).any()
+    return continuous and history.problem.n_objectives == 1 and len(history) >= 200 + 5 * len(space)
+
+
+def _training_rows(history: History, leaders: Array, space: Space, rng: np.random.Generator) -> Array:
+    """All results while they are few. Then the newest, some of the front, and those nearest to one point of it."""
+    if len(history) <= TRAINING:
+        return np.arange(len(history))
+    leaders = rng.permutation(leaders)[: TRAINING // 5]
+    offsets = history.X - history.X[leaders[0]]
+    offsets[:, space.categorical] = 0.4 * space.width[space.categorical] * (offsets[:, space.categorical] != 0)
+    distance = offsets**2 @ space.width**-2.0
+    distance[leaders] = distance[-TRAINING // 5 :] = -1
+    distance[np.flatnonzero(~history.failed)[-3:]] = -1
+    return np.sort(np.argpartition(distance, TRAINING)[:TRAINING])
+
+
+def _tamed(points: Points) -> Points:
+    """With penalty values, such as 1e9 for a diverged run, brought near enough to leave the others their detail."""
+    F, G = points.F.clip(-1e100, 1e100), points.G.clip(-1e100, 1e100)
+    for column in F.T:
+        low, values = np.nanmin(column), np.unique(column[~points.failed])
+        if len(values) > 2:
+            np.minimum(column, low + 100 * (np.quantile(values, 0.75, method="lower") - low), out=column)
+    return Points(points.X, F, G)
