@@ -1,4 +1,4 @@
-"""A Gaussian process: a Matérn 5/2 kernel and a quadratic trend that share a weight for each feature, on warped values."""
+"""A Gaussian process on warped values: a Matérn 5/2 kernel and a quadratic trend share a weight for each feature."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

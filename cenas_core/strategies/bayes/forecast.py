@@ -14,6 +14,7 @@ from cenas_core.variables import Array
 SLOPE = 2.0  # of the logistic curve that stands in for the normal one: it is quicker, and has safer tails
 DOUBT = 15.0  # how much a target loses for each result that was expected to reach it, and did not
 CAUTION = 0.3  # the failure model's forecast, from 0 to 1, at which a trial is taken to be as likely to fail as not
+RISK = 1.5  # one over the least chance of success that is accepted while there is another candidate
 LIMITS = 8  # the told limits that get a model: those broken most often
 
 
@@ -46,12 +47,10 @@ class Forecast:
 
         told = np.flatnonzero(~problem.known_F)
         self._objectives = {j: fit(f"f{j}", P[~known.failed], done.F[:, j], visited) for j in told}
-        self._gates: list[tuple[GaussianProcess, float]] = []  # models, and the values that they must stay below
         told = np.flatnonzero(~problem.known_G)
-        for j in told[np.argsort((done.G[:, told] <= 0).sum(axis=0), kind="stable")[:LIMITS]]:
-            self._gates.append((fit(f"g{j}", P[~known.failed], done.G[:, j], P[:0], warp=False), 0))
-        if known.failed.any():
-            self._gates.append((fit("failure", P, known.failed.astype(float), P[:0], warp=False), CAUTION))
+        told = told[np.argsort((done.G[:, told] <= 0).sum(axis=0), kind="stable")[:LIMITS]]
+        self._limits = [fit(f"g{j}", P[~known.failed], done.G[:, j], P[:0], warp=False) for j in told]
+        self._failure = fit("failure", P, known.failed - CAUTION, P[:0], warp=False) if known.failed.any() else None
 
     def aim(self, front: Array, rng: np.random.Generator) -> None:
         """Sets the targets beyond a front, which is empty while no result is feasible."""
@@ -78,8 +77,11 @@ class Forecast:
         F = problem.arrays(problem.computed(X))[0] if problem.known_F.any() else X
         chances = self._chances({j: model.predict(P) for j, model in self._objectives.items()}, F)
         with np.errstate(over="ignore"):
-            for model, limit in self._gates:
-                chances /= odds(*model.predict(P), model.warp(np.array([limit])))
+            for model in self._limits:
+                chances /= odds(*model.predict(P), model.warp(np.zeros(1)))
+            if self._failure:
+                risk = odds(*self._failure.predict(P), self._failure.warp(np.zeros(1)))
+                chances /= risk * np.where(risk > RISK, 1e20, 1)  # or a finished search would go looking among crashes
         return chances
 
     def _chances(self, predictions: Mapping[int, tuple[Array, Array]], F: Array) -> Array:

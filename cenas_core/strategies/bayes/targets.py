@@ -40,7 +40,7 @@ def place_targets(front: Array, F: Array, rng: np.random.Generator) -> tuple[Arr
 
 
 def above_floors(targets: Array, F: Array) -> Array:
-    """A mask of the targets that stay above each best value that is tied, as an error of 0 or the least size would be."""
+    """A mask of the targets that stay above each best value that is tied, as an error of 0 would be."""
     low = F.min(axis=0)
     tied = (F - low <= 1e-9 * np.ptp(F, axis=0)).sum(axis=0) > 1
     return ~((targets < low) & tied).any(axis=1)
