@@ -61,7 +61,7 @@ def search(
         ids = read_json(folder.picks, list[int])
         models = train_models(folder, ids, settings.recipe, settings.epochs, pool, clock.after(1))
     figures = {f"Trial {model.id}": draw(model.genotype) for model in models}
-    write_report(folder.journal, folder.report, figures=figures)
+    write_report(folder.journal, folder.report, figures=figures, title=f"Architecture search: {path.resolve().name}")
     print(f"\nThe picks, fine-tuned:\n{table(folder, models)}\n\nThe front and the picked cells: {folder.report}")
     print(f"To ship one: cenas-nas export {path} --model best --to FOLDER")
     return models

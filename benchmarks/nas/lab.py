@@ -28,7 +28,7 @@ from cenas_nas.training import Trainer
 from cenas_nas.workers import Workers
 
 WORK = Path("runs/benchmarks")
-TOGETHER = 12  # trainings on one GPU, each on its own stream
+TOGETHER = 10 if torch.cuda.is_available() else 1  # trainings on one GPU, each on its own stream
 os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
 

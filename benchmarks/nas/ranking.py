@@ -1,10 +1,13 @@
 """Does the supernet rank architectures as training from scratch does? Kendall's τ on Fashion-MNIST.
 
-    python -m benchmarks.nas.ranking
+    python -m benchmarks.nas.ranking [--epochs 5] [--seeds 1 2 3 4 5] [--again]
 
-The skeleton, the supernet's training and the scoring are the defaults for a CPU, whatever device computes. The
-supernet's recipe was chosen on other architectures and another seed than these.
+The skeleton, the supernet's training and the scoring are the defaults for a CPU, whatever device computes.
+`--again` trains every architecture a second time, which shows how high any τ can be.
 """
+
+import argparse
+from functools import partial
 
 import numpy as np
 from scipy.stats import kendalltau
@@ -16,14 +19,17 @@ from cenas_nas.scoring import TrainingFreeScorer
 from cenas_nas.searching import scorer_setup
 
 GENOTYPES = [Genotype.random(rng) for rng in np.random.default_rng(2).spawn(40)]
-SCRATCH = Recipe(epochs=5, batch_size=256)
-SEEDS = (1, 2, 3, 4, 5)
 
 
-def from_scratch(seed: int) -> list[float]:
-    folder = lab.prepared()
-    runs = ((lab.network(folder, genotype, SCRATCH, seed), SCRATCH, seed) for genotype in GENOTYPES)
-    return lab.cached(f"scratch-{seed}", lambda: [result["test"] for result in lab.train_together(folder, runs)])
+def from_scratch(epochs: float, seed: int) -> list[float]:
+    folder, recipe = lab.prepared(), Recipe(epochs=epochs, batch_size=256 if epochs > 2 else 64)
+
+    def compute(first: int) -> list[float]:
+        runs = [(lab.network(folder, g, recipe, seed), recipe, seed) for g in GENOTYPES[first : first + lab.TOGETHER]]
+        return [result["test"] for result in lab.train_together(folder, runs)]
+
+    firsts = range(0, len(GENOTYPES), lab.TOGETHER)
+    return [score for i in firsts for score in lab.cached(f"scratch-{epochs:g}-{seed}-{i}", partial(compute, i))]
 
 
 def inherited(seed: int) -> list[float]:
@@ -41,15 +47,21 @@ def training_free() -> list[float]:
 
 
 def main() -> None:
-    truth, plan = np.array(from_scratch(0)), lab.prepared().design.tasks[0].plan
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--epochs", type=float, default=5)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
+    parser.add_argument("--again", action="store_true")
+    args = parser.parse_args()
+    truth, plan = np.array(from_scratch(args.epochs, 0)), lab.prepared().design.tasks[0].plan
     params, macs = np.transpose([count(genotype, plan) for genotype in GENOTYPES])
     rankings = {
-        "supernet": lab.in_processes(inherited, SEEDS),
+        "supernet": lab.in_processes(inherited, args.seeds),
         "training-free": [lab.cached("training-free", training_free)],
         "parameters": [params],
         "MACs": [macs],
-        "training from scratch again": [from_scratch(1)],
     }
+    if args.again:
+        rankings["training from scratch again"] = [from_scratch(args.epochs, 1)]
     rng, rows = np.random.default_rng(0), []
     draws = rng.integers(len(truth), size=(1000, len(truth)))  # resampled architectures, and below, seeds
 
