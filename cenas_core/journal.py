@@ -1,6 +1,7 @@
 """Where events are kept: an append-only file of checksummed JSON lines, or a list."""
 
 import codecs
+import gc
 import json
 import os
 import warnings
@@ -83,6 +84,9 @@ class Journal:
 
     def replay(self, apply: Callable[[Event], None]) -> None:
         """Passes on the events that have come since the last call."""
+        # A first read makes many objects and no garbage, and looking for some would double its time.
+        if paused := not self._offset and gc.isenabled():
+            gc.disable()
         try:
             try:
                 self._replay(apply)
@@ -93,6 +97,9 @@ class Journal:
                 f"{self.path}, line {self._lines + 1}: {error}. The file was left as it is; "
                 "docs/reliability.md says how to recover the results of a damaged journal"
             ) from None
+        finally:
+            if paused:
+                gc.enable()
 
     def _replay(self, apply: Callable[[Event], None]) -> None:
         self.torn = b""

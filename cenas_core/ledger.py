@@ -181,7 +181,7 @@ class Ledger:
                 self._open[number].patience -= 1
                 if not self._open[number].patience:
                     self._deliver(self._open.pop(number))
-        if trial.batch in self._open:
+        if trial.batch is not None and trial.batch in self._open:
             self._open[trial.batch].trials.append(trial)
             self._count(trial.batch)
         else:

@@ -218,7 +218,7 @@ class RayEvaluator:
     def _expire(self, actor: _Actor) -> None:
         """Ray takes up to a minute to notice a dead node, and its silence must not count as the point's timeout."""
         ray.kill(actor.handle)  # nothing else frees one that hangs
-        there = NodeAffinitySchedulingStrategy(actor.node, soft=False)
+        there: Any = NodeAffinitySchedulingStrategy(actor.node, soft=False)
         ping = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=there)(lambda outcome: outcome)
         actor.call = ping.remote(Failed(f"timeout: no result after {self._timeout:g} s"))
         actor.deadline, actor.overdue = math.inf, True
