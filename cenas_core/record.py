@@ -9,6 +9,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
+import numpy as np
 
 from cenas_core.extras import missing
 from cenas_core.journal import Journal, MemoryJournal
@@ -82,7 +83,9 @@ def own_column(key: str, taken: Container[str]) -> str:
 
 def front_rows(F: Array) -> list[int]:
     """The rows that no other dominates, best first on the first objective."""
-    return sorted(dominance.nondominated(F).nonzero()[0].tolist(), key=lambda i: F[i].tolist())
+    few = len(F) <= 300  # comparing all pairs is then quicker than importing moocore, which `cenas front` would feel
+    best = ~dominance.dominates(F, F).any(axis=0) if few else dominance.nondominated(F)
+    return sorted(np.flatnonzero(best).tolist(), key=lambda i: F[i].tolist())
 
 
 class Record:

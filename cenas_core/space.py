@@ -133,7 +133,7 @@ class Space:
             X[:, j] = self._kinds[j].encode(self._kinds[j].decode(X[:, j]))
         return (np.where(self.active(X), X, self.rest) if self._conditions else X) + 0.0
 
-    def sample(self, n: int, rng: np.random.Generator) -> Array:
+    def sample(self, n: int, rng: "np.random.Generator") -> Array:
         """Uniform in the box, and not yet snapped."""
         return self.low + self.width * rng.random((n, len(self)))
 

@@ -1,5 +1,7 @@
 """The protocol that every algorithm implements, and the arrays that it sees."""
 
+from __future__ import annotations  # so that numpy.random is imported only when it is used
+
 from collections.abc import Callable, Container, Mapping
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
@@ -24,16 +26,16 @@ class Points:
     G: Array  # a column for each limit, met where it is at most 0; NaN where the trial failed
 
     @classmethod
-    def none(cls, problem: Problem) -> "Points":
+    def none(cls, problem: Problem) -> Points:
         return Points(np.empty((0, len(problem.space))), *problem.arrays([]))
 
     def __len__(self) -> int:
         return len(self.X)
 
-    def __getitem__(self, rows: Any) -> "Points":
+    def __getitem__(self, rows: Any) -> Points:
         return Points(self.X[rows], self.F[rows], self.G[rows])
 
-    def __add__(self, other: "Points") -> "Points":
+    def __add__(self, other: Points) -> Points:
         return Points(np.vstack([self.X, other.X]), np.vstack([self.F, other.F]), np.vstack([self.G, other.G]))
 
     @property

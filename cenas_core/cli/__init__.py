@@ -1,6 +1,7 @@
 """The `cenas` command. Nothing heavy is imported until its arguments are known to be right."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -85,6 +86,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from cenas_core.cli import commands
     from cenas_core.trial import Exhausted
 
+    if arguments is None:
+        gc.freeze()  # the process is ours, and need not search its modules for garbage when it ends
     try:
         getattr(commands, vars(options).pop("command"))(**vars(options), **extra)
         sys.stdout.flush()

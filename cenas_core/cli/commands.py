@@ -52,7 +52,7 @@ def tell(search: Path, id: int, values: list[str], info: list[str]) -> None:
             told[name] = float(text)
         except ValueError:
             raise ValueError(f"{name} must be a number with a decimal point, such as 0.93, not {text!r:.80}") from None
-    opt = open_search(search)
+    opt = open_search(search, asking=False)
     opt.tell(id, told, _pairs(info) or None)
     if error := opt.trials[id].error:
         print(f"Trial {id} counts as failed: {error}.", file=sys.stderr)
@@ -71,15 +71,15 @@ def _pairs(words: list[str]) -> dict[str, str]:
 
 
 def fail(search: Path, id: int, reason: list[str]) -> None:
-    open_search(search).fail(id, " ".join(reason) or "failed")
+    open_search(search, asking=False).fail(id, " ".join(reason) or "failed")
 
 
 def release(search: Path, id: int) -> None:
-    open_search(search).release(id)
+    open_search(search, asking=False).release(id)
 
 
 def retract(search: Path, id: int, reason: list[str]) -> None:
-    open_search(search).retract(id, " ".join(reason) or "retracted")
+    open_search(search, asking=False).retract(id, " ".join(reason) or "retracted")
 
 
 def add(search: Path, file: Path, decimal: str | None, encoding: str | None) -> None:

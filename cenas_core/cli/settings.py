@@ -27,16 +27,34 @@ KEYS = ("journal", "objectives", "known", "constraints", "strategy", "seed", "sp
 MAX_MEBIBYTES = 4
 
 
-def open_search(path: Path) -> Optimizer:
+class _Recorded:
+    """Stands in for the journal's strategy where none is needed. Loading one would double the time of `cenas tell`."""
+
+    def __init__(self, journal: Path) -> None:
+        declaration = read_journal(journal)._ledger.declaration
+        self._text, _, self.version = (declaration.strategy if declaration else "").rpartition(" v")
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def start(self, problem: Problem) -> None:
+        pass
+
+    propose = update = NotImplemented
+
+
+def open_search(path: Path, asking: bool = True) -> Optimizer:
+    """Without `asking`, the Optimizer can only record what became of trials."""
     if _is_journal(path):
         raise ValueError(f"{path} is a journal; this command takes the search's TOML file")
     with _at(path):
         settings = _read(path)
         problem = _problem(settings)
         with _at("strategy"):
-            strategy = _strategy(settings.get("strategy"))
+            strategy = _strategy(settings.get("strategy")) if asking else None
         seed = count(settings["seed"], "seed") if "seed" in settings else None
         journal = _journal(path, settings)
+    strategy = strategy if asking else _Recorded(journal)
     declared: dict[str, Any] = {"known": problem.known, "constraints": problem.constraints, "strategy": strategy}
     return Optimizer(problem.space.variables, problem.objectives, **declared, seed=seed, journal=journal)
 

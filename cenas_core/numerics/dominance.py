@@ -1,13 +1,18 @@
 """Pareto dominance, and the ways of choosing among points that do not dominate each other."""
 
-from typing import Literal
+from typing import Any, Literal
 
-import moocore
 import numpy as np
 
 from cenas_core.variables import Array
 
 Spread = Literal["crowding", "hypervolume"]
+
+
+def _moocore() -> Any:
+    import moocore  # it imports urllib, which would be a fifth of the time of `cenas tell`
+
+    return moocore
 
 
 def normalise(F: Array, over: Array | None = None) -> Array:
@@ -27,7 +32,7 @@ def nondominated(F: Array) -> Array:
     """A mask of the first front. Equal rows all stay."""
     if F.shape[1] == 1 or not len(F):
         return F[:, 0] == F.min(initial=np.inf)
-    return moocore.is_nondominated(F, keep_weakly=True)
+    return _moocore().is_nondominated(F, keep_weakly=True)
 
 
 def ranks(F: Array, violation: Array | None = None) -> Array:
@@ -36,7 +41,7 @@ def ranks(F: Array, violation: Array | None = None) -> Array:
     feasible = violation == 0
     rank = np.zeros(len(F), int)
     if feasible.any():
-        order = F[feasible, 0] if F.shape[1] == 1 else moocore.pareto_rank(F[feasible])
+        order = F[feasible, 0] if F.shape[1] == 1 else _moocore().pareto_rank(F[feasible])
         rank[feasible] = np.unique(order, return_inverse=True)[1]
     if not feasible.all():
         rank[~feasible] = rank.max() + feasible.any() + np.unique(violation[~feasible], return_inverse=True)[1]
@@ -47,7 +52,7 @@ def hypervolume(F: Array, reference: Array) -> float:
     F = F[(reference > F).all(axis=1)]
     if F.shape[1] == 1 or not len(F):
         return float((reference - F).max(initial=0))
-    return float(moocore.hypervolume(F, ref=reference))
+    return float(_moocore().hypervolume(F, ref=reference))
 
 
 def crowding(F: Array) -> Array:
@@ -64,7 +69,7 @@ def crowding(F: Array) -> Array:
 
 def contributions(F: Array) -> Array:
     """The hypervolume that only each point of one front dominates, normalised; infinite for the extremes."""
-    volume = moocore.hv_contributions(normalise(F), ref=np.full(F.shape[1], 2.0))
+    volume = _moocore().hv_contributions(normalise(F), ref=np.full(F.shape[1], 2.0))
     volume[F.argmin(axis=0)] = np.inf
     return volume
 

@@ -146,6 +146,15 @@ def test_reading_applies_an_edited_limit_and_writes_nothing(cenas):
     assert Path("run.jsonl").read_bytes() == before
 
 
+def test_telling_leaves_the_strategy_as_it_was(cenas):
+    Path("search.toml").write_text(TOML.replace('"random"', '{ name = "nsga2", population_size = 4 }'), "utf-8")
+    for id in range(4):
+        cenas("ask search.toml")
+        cenas(f"tell search.toml {id} accuracy=1 size={id}")
+    assert Path("run.jsonl").read_text().count('"declare"') == 1
+    assert [len(batch.trials) for batch in read_journal("run.jsonl").batches] == [4]
+
+
 def test_an_exhausted_space_has_its_own_exit_code(cenas):
     Path("s.toml").write_text('objectives.y = "min"\nspace.n = { type = "integer", low = 1, high = 2 }')
     assert len(cenas("ask s.toml -n 5").splitlines()) == 2
@@ -170,7 +179,7 @@ def test_text_never_becomes_a_formula(cenas):
 
 @pytest.mark.parametrize(
     ("line", "absent"),
-    [("--help", "numpy"), ("tell search.toml 0 accuracy=1 size=1", "scipy.linalg"), ("front search.toml", "scipy")],
+    [("--help", "numpy"), ("tell search.toml 0 accuracy=1 size=1", "scipy"), ("front search.toml", "scipy")],
 )
 def test_quick_commands_import_little(cenas, line, absent):
     Path("search.toml").write_text(TOML.replace('strategy = "random"', ""), "utf-8")
@@ -178,4 +187,11 @@ def test_quick_commands_import_little(cenas, line, absent):
     command = [sys.executable, "-X", "importtime", "-m", "cenas_core.cli", *line.split()]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     modules = {entry.rpartition("|")[2].strip() for entry in log.splitlines()}
-    assert "argparse" in modules and not modules & {absent, "sklearn", "plotly", "pandas"}
+    assert "argparse" in modules and not modules & {
+        absent,
+        "sklearn",
+        "plotly",
+        "pandas",
+        "urllib.request",
+        "numpy.random",
+    }
