@@ -28,20 +28,23 @@ class Rates:
 
 @functools.lru_cache(256)
 def rates(n: int, lam: int, mu: int, active: bool) -> Rates:
-    """The default constants (49 to 58) for `mu` parents among `lam` points, with pycma's c_sigma and c_mu."""
+    """The default constants (49 to 58) for `mu` parents among `lam` points.
+
+    With the active update, c_sigma and c_mu are pycma's, which are a little larger.
+    """
     w = math.log(mu + 0.5) - np.log(np.arange(1, lam + 1))
     good, bad = w[:mu] / w[:mu].sum(), w[mu:]
     mu_eff = 1 / float(good @ good)
-    c_sigma = (mu_eff + 2) / (n + mu_eff + 3)
+    c_sigma = (mu_eff + 2) / (n + mu_eff + (3 if active else 5))
     d_sigma = 1 + c_sigma + 2 * max(0, math.sqrt((mu_eff - 1) / (n + 1)) - 1)
     c_c = (4 + mu_eff / n) / (n + 4 + 2 * mu_eff / n)
     c_1 = 2 / ((n + 1.3) ** 2 + mu_eff)
-    c_mu = min(0.99 - c_1, 2 * (mu_eff - 1.75 + 1 / mu_eff) / ((n + 2) ** 2 + mu_eff))
-    if len(bad):
+    c_mu = min(0.99 - c_1, 2 * (mu_eff - (1.75 if active else 2) + 1 / mu_eff) / ((n + 2) ** 2 + mu_eff))
+    if active and len(bad):
         bad = bad / -bad.sum()
         total = min(1 + c_1 / c_mu, 1 + 2 / float(bad @ bad) / (mu_eff + 2), (1 - c_1 - c_mu) / (n * c_mu))
-        bad = bad * total * active
-    return Rates(np.concatenate([good, bad]), mu, mu_eff, c_sigma, d_sigma, c_c, c_1, c_mu)
+        bad = bad * total
+    return Rates(np.concatenate([good, bad * active]), mu, mu_eff, c_sigma, d_sigma, c_c, c_1, c_mu)
 
 
 @attrs.frozen(eq=False)

@@ -1,5 +1,6 @@
 """The (1+1)-CMA-ES that each individual of MO-CMA-ES carries (Igel, Hansen and Roth, 2007)."""
 
+import functools
 import math
 
 import attrs
@@ -23,8 +24,13 @@ class Mutation:
     p_c: Array
     p_success: float = P_TARGET
 
-    def steps(self, count: int, rng: np.random.Generator) -> Array:
-        return self.sigma * (rng.standard_normal((count, len(self.A))) @ self.A.T)
+    @functools.cached_property
+    def deviations(self) -> Array:
+        return self.sigma * np.linalg.norm(self.A, axis=1)
+
+    def step(self, z: Array) -> Array:
+        """From a standard normal vector."""
+        return self.sigma * (self.A @ z)
 
     def rewarded(self, success: bool) -> "Mutation":
         """The success rule for the step size, for a parent and its child alike."""

@@ -33,16 +33,15 @@ class NSGA2(Screening):
         if len(population) < self.population_size or population.failed.all():
             return Proposal(history.sample(self.population_size, rng))
 
-        def breed(numbers: Array, tries: int, attempt: int) -> Array:
-            winners = rng.integers(len(population), size=(2, 2, len(numbers))).min(axis=0)  # binary tournaments
-            a, b = population.X[np.repeat(winners, tries, axis=1)]
+        def breed(places: Array, attempt: int) -> Array:
+            a, b = population.X[rng.integers(len(population), size=(2, 2, len(places))).min(axis=0)]  # tournaments
             children = np.where(rng.random((len(a), 1)) < 0.9, variation.crossover(a, b, space, rng), a)
             return np.where(rng.random((len(a), 1)) < 0.6, variation.mutate(children, space, rng, extra=0.6), children)
 
-        X, _, note, stats = self._children(breed, self.population_size, population, state.payoff, history, rng)
-        return Proposal(X, note, stats)
+        brood = self._brood(breed, self.population_size, population, state.payoff, history, rng)
+        return Proposal(brood.X, brood.note, brood.stats)
 
     def update(self, state: State, results: Results) -> State:
         everyone = state.population + results
-        survivors = everyone[everyone.best(self.population_size, self.selection)]
-        return State(survivors, state.payoff.after(state.population, results))
+        survivors = everyone.best(self.population_size, self.selection)
+        return State(everyone[survivors], state.payoff.after(state.population, results, survivors))

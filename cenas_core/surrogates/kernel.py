@@ -54,7 +54,8 @@ def solve_dual(Q: Array, margins: Array, costs: Array | float, free: Array | Non
     for _ in range(25):
         rows, alpha = np.flatnonzero(held), np.zeros(len(Q))
         if len(rows):
-            alpha[rows] = scipy.linalg.lapack.dposv(Q[rows][:, rows], margins[rows], overwrite_a=True)[1]
+            block = Q.take(rows, 0).take(rows, 1).T  # symmetric, and in Fortran's order
+            alpha[rows] = scipy.linalg.lapack.dposv(block, margins[rows], lower=True, overwrite_a=True)[1]
         before, held = held, free | np.where(held, alpha > 0, Q @ alpha < margins - 1e-4)
         if (before == held).all():
             return alpha

@@ -37,10 +37,9 @@ def fit_ranking(
 def fit_pairs(K: Array, pairs: Array, costs: Array | float, equal: Array | None = None) -> Array:
     """A coefficient for each point, from pairs whose first is the better, or where `equal` is true, as good."""
     a, b = pairs.T
-    differences = K[a] - K[b]
-    alpha = solve_dual(
-        differences[:, a] - differences[:, b], np.ones(len(a)) if equal is None else 1.0 - equal, costs, equal
-    )
+    differences = (K[a] - K[b]).T.copy()  # rows are gathered faster than columns
+    margins = np.ones(len(a)) if equal is None else 1.0 - equal
+    alpha = solve_dual(differences[a] - differences[b], margins, costs, equal)
     return np.bincount(a, alpha, len(K)) - np.bincount(b, alpha, len(K))
 
 

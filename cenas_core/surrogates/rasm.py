@@ -9,44 +9,42 @@ from cenas_core.surrogates.rank_svm import fit_pairs
 from cenas_core.variables import Array
 
 COST = 1000.0
-ROUNDS = 2  # of adding secondary pairs
 
 
 def fit_rasm(X: Array, F: Array, violation: Array | None = None) -> Score:
     """A function from rows of features to scores, where HIGHER is better. Only differences between scores matter.
 
     F holds minimised objectives, with NaN where a trial failed. Failed rows, and those with a `violation` above 0,
-    count as dominated. If no row dominates another, every score is 0.
+    count as dominated. It learns the primary pairs, and then with them the most violated of all pairs from different
+    fronts, a tenth as many. If no row dominates another, every score is 0.
     """
     violation = np.where(np.isnan(F).any(axis=1), np.inf, 0 if violation is None else violation)
     pairs = primary_pairs(X, F, violation)
     if not len(pairs):
         return lambda rows: np.zeros(len(rows))
     kernel, fronts = Kernel.on(X), dominance.ranks(F, violation)
-    secondary = fronts[:, None] < fronts
-    coefficients, room = fit_pairs(kernel.K, pairs, COST), max(len(pairs) // (10 * ROUNDS), 1)
-    for _ in range(ROUNDS):  # a tenth as many secondary pairs as primary ones: the most violated, no point twice
-        secondary[tuple(pairs.T)] = False
-        scores = kernel.K @ coefficients
-        shortfall = np.where(secondary, 1 - scores[:, None] + scores, 0)
-        added = []
-        while len(added) < room and shortfall.flat[worst := shortfall.argmax()] > 0:
-            added.append(divmod(worst, len(X)))
-            shortfall[added[-1][0]] = shortfall[:, added[-1][1]] = 0
-        if not added:
-            break
-        pairs = np.vstack([pairs, added])
-        coefficients = fit_pairs(kernel.K, pairs, COST)
-    return kernel.score(coefficients)
+    scores = kernel.K @ fit_pairs(kernel.K, pairs, COST)
+    shortfall = np.where(fronts[:, None] < fronts, 1 - scores[:, None] + scores, 0)  # of the secondary pairs
+    shortfall[tuple(pairs.T)] = 0
+    added = []
+    while 10 * len(added) < len(pairs) and shortfall.flat[worst := int(shortfall.argmax())] > 0:
+        added.append(divmod(worst, len(X)))
+        shortfall[added[-1][0]] = shortfall[:, added[-1][1]] = 0  # or one stray point would take up all the room
+    return kernel.score(fit_pairs(kernel.K, np.vstack([pairs, *added]), COST))
 
 
 def primary_pairs(X: Array, F: Array, violation: Array) -> Array:
-    """Each point and the nearest that it dominates. Distance is between ranks, so the objectives' scales do not matter."""
+    """Each point with the nearest that it dominates, and with the nearest that dominates it.
+
+    Distance is between ranks, so that no increasing function of an objective changes the pairs.
+    """
     feasible = violation == 0
     R = scipy.stats.rankdata(np.where(feasible[:, None], F, np.inf), axis=0)
-    distance = np.where(dominance.dominates(R, R) & feasible, scipy.spatial.distance.cdist(R, R), np.inf)
-    rows = np.flatnonzero(np.isfinite(distance).any(axis=1))
-    pairs = np.column_stack([rows, distance[rows].argmin(axis=1)]) if len(rows) else np.empty((0, 2), int)
+    dominates = dominance.dominates(R, R) & feasible
+    distance, nearest = np.where(dominates, scipy.spatial.distance.cdist(R, R), np.inf), np.zeros_like(dominates)
+    everyone = np.arange(len(X))
+    nearest[everyone, distance.argmin(axis=1)] = nearest[distance.argmin(axis=0), everyone] = True
+    pairs = np.argwhere(nearest & dominates)
     losers = np.flatnonzero(violation > violation.min(initial=np.inf))  # each loses to its nearest better point
     if not len(losers):
         return pairs

@@ -9,7 +9,7 @@ import numpy as np
 from cenas_core.numerics.cma import Gaussian, default_population
 from cenas_core.problem import Problem
 from cenas_core.strategies import options
-from cenas_core.strategies.cma.box import Box, read_start, require_ordered
+from cenas_core.strategies.cma.box import STEP, Box, read_start, require_ordered
 from cenas_core.strategies.cma.search import Search
 from cenas_core.strategy import History, Proposal, Results
 from cenas_core.variables import Array
@@ -54,26 +54,22 @@ class CMAES:
     def propose(self, state: Search, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
         if self.restarts and state.finished(self.tolerance):
             grows = state.gaussian.age and 2 * state.size <= LARGEST  # a start at which all failed was not too small
-            state = self._restart(state, history, 2 * state.size if grows else state.size, rng)
+            state = self._restart(state, history, 2 * state.size if grows else state.size, STEP, rng)
         for attempt in range(6):
             proposal = self._generation(state, history, n, rng)
             if len(proposal.X):
                 return proposal
             # Every point in reach is taken, or breaks a limit on a formula. Each new start reaches less far.
-            mean = history.sample(1, rng)[0]
-            steps = read_start(state.box.space, None, None)[1] / 4**attempt
-            state = state.restarted(self.start_at(history.problem, mean, steps).gaussian, state.size, history)
-        return Proposal(mean[None])
+            state = self._restart(state, history, state.size, STEP / 4**attempt, rng)
+        return Proposal(history.sample(1, rng))
 
     def update(self, state: Search, results: Results) -> Search:
         return state.told(results)
 
-    def _restart(self, state: Search, history: History, size: int, rng: np.random.Generator) -> Search:
-        """From the user's start point, unless nothing worked there, and otherwise from a random one."""
-        mean, steps = read_start(state.box.space, self.start_point, self.step_size)
-        if not self.start_point or history.failed.all():
-            mean = history.sample(1, rng)[0]
-        return state.restarted(self.start_at(history.problem, mean, steps).gaussian, size, history)
+    def _restart(self, state: Search, history: History, size: int, step: float, rng: np.random.Generator) -> Search:
+        """At a random point: the user's start point and step would only lead to the same end again."""
+        start = self.start_at(history.problem, history.sample(1, rng)[0], step * history.problem.space.width)
+        return state.restarted(start.gaussian, size, history)
 
     def _generation(self, state: Search, history: History, n: int, rng: np.random.Generator) -> Proposal:
         return state.offer(state.draw(self._count(state, n), history, rng))

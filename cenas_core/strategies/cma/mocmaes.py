@@ -14,7 +14,7 @@ from cenas_core.strategies.screening import Payoff, Screening
 from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.variables import Array
 
-PENALTY = 1e-6  # for each squared range that an individual lies outside the box, as a share of each objective's spread
+OUTSIDE = 4  # deviations by which an individual may lie outside the box: its children mostly stay on the bound
 
 
 @attrs.frozen(eq=False)
@@ -48,7 +48,9 @@ class MOCMAES(Screening):
         steps = read_start(problem.space, None, self.step_size)[1][box.free]
         return Population(box, Mutation(1.0, np.diag(steps), np.zeros(box.n)), Points.none(problem))
 
-    def propose(self, state: Population, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
+    def propose(
+        self, state: Population, history: History, pending: Array, n: int, rng: np.random.Generator
+    ) -> Proposal:
         points, box = state.points, state.box
         if len(points) < self.population_size or points.failed.all():
             return Proposal(history.sample(self.population_size, rng))
@@ -57,16 +59,20 @@ class MOCMAES(Screening):
         else:
             parents = np.resize(np.flatnonzero(~points.failed), len(points))
 
-        def breed(numbers: Array, tries: int, attempt: int) -> Array:
-            U = np.repeat(points.X[parents[numbers]][:, box.free], tries, axis=0)
-            steps = np.vstack([state.mutations[i].steps(tries, rng) for i in parents[numbers]])
+        def breed(places: Array, attempt: int) -> Array:
+            U = points.X[parents[places]][:, box.free]
+            steps = np.array(
+                [state.mutations[i].step(z) for i, z in zip(parents[places], rng.standard_normal(U.shape), strict=True)]
+            )
             if box.discrete.any():
                 steps += box.floor(U.clip(box.low, box.high)) * rng.standard_normal(U.shape)
-            return box.embed(U + steps * 1.5**attempt)
+            return box.embed(U + steps * 1.5**attempt)  # where the near points are taken, reach further
 
-        X, numbers, note, stats = self._children(breed, len(parents), points, state.payoff, history, rng)
-        note |= {"samples": X, "parents": np.array(state.ids)[parents[numbers]]}
-        return Proposal(X, note, stats | {"step_size": float(np.median([m.sigma for m in state.mutations]))})
+        brood = self._brood(breed, len(parents), points, state.payoff, history, rng)
+        note = brood.note | {"samples": brood.X, "parents": np.array(state.ids)[parents[brood.places]]}
+        if self.screen:  # a parent whose pre-children were all passed over has failed too
+            note["passed"] = np.array(state.ids)[np.setdiff1d(parents, parents[brood.places])]
+        return Proposal(brood.X, note, brood.stats)
 
     def update(self, state: Population, results: Results) -> Population:
         note, old = results.note, len(state.points)
@@ -77,22 +83,27 @@ class MOCMAES(Screening):
             rows = {id: row for row, id in enumerate(state.ids)}
             parents = [rows.get(id, -1) for id in note["parents"][results.slots].tolist()]
         everyone = state.points + children
-        kept = _penalised(everyone, state.box).best(self.population_size, "hypervolume").tolist()
+        kept = everyone.best(self.population_size, "hypervolume").tolist()
 
         mutations, survivors = dict(enumerate(state.mutations)), set(kept)
+        for row in np.flatnonzero(np.isin(state.ids, (note or {}).get("passed", []))).tolist():
+            mutations[row] = mutations[row].rewarded(False)
         for row, parent in enumerate(parents, old):
             if parent >= 0:
                 mutations[parent] = mutations[parent].rewarded(row in survivors)
             if row in survivors:
-                mutations[row] = _mutation(state, everyone.X[row], parent, orphan=bool(note))
+                mutations[row] = _mutation(state, everyone.X[row], parent, orphan=bool(note and old))
+        box, points = state.box, everyone[kept]
+        reach = OUTSIDE * np.array([mutations[row].deviations for row in kept]).reshape(-1, box.n)
+        X = box.embed(points.X[:, box.free].clip(box.low - reach, box.high + reach))
         ids = [*state.ids, *range(state.births, state.births + len(results))]
         return attrs.evolve(
             state,
-            points=everyone[kept],
+            points=Points(X, points.F, points.G),
             mutations=tuple(mutations[row] for row in kept),
             ids=tuple(ids[row] for row in kept),
             births=state.births + len(results),
-            payoff=state.payoff.after(state.points, results),
+            payoff=state.payoff.after(state.points, results, np.array(kept)),
         )
 
 
@@ -103,14 +114,3 @@ def _mutation(state: Population, x: Array, parent: int, orphan: bool) -> Mutatio
     if not orphan:
         return state.first
     return state.mutations[int(np.linalg.norm((state.points.X - x) / state.box.space.width, axis=1).argmin())]
-
-
-def _penalised(points: Points, box: Box) -> Points:
-    """Among individuals with the same result, the one nearest to the box wins."""
-    U, feasible = points.X[:, box.free], points.F[points.violation == 0]
-    if not len(feasible):
-        return points
-    front = feasible[dominance.nondominated(feasible)]
-    outside = (((U - U.clip(box.low, box.high)) / box.width) ** 2).sum(axis=1, keepdims=True)
-    spread = PENALTY * front.max(axis=0) - PENALTY * front.min(axis=0)
-    return Points(points.X, points.F + outside * np.where(spread > 0, spread, PENALTY * abs(front[0])), points.G)
