@@ -32,10 +32,12 @@ def objectives(params):
 def timed(times, label, program, *arguments):
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     command = [Path(sys.executable).with_name(program), *map(str, arguments)]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     times[program, label].append((sum(after[:2]) - sum(before[:2]), time.perf_counter() - start))
-    return output
+    return done.stdout
 
 
 def commands():
