@@ -8,7 +8,7 @@ from cenas_core.cli.sheet import as_cell, tidy
 from cenas_core.problem import Problem
 from cenas_core.record import own_column
 
-PREFIXES = ("params_", "values_", "value_", "user_attrs_", "constraints_")
+PREFIXES = ("params_", "values_", "value_", "user_attrs_", "system_attrs_constraints:")
 
 
 def _loose(title: str) -> str:

@@ -66,7 +66,7 @@ def add_results(opt: Optimizer, path: Path, decimal: str | None, encoding: str |
         "Failures among them": sum(row.values is None for row in [*new, *(row for _, row in answers)]),
         "Results of pending trials among them": len(answers),
         "Already in the journal": len(rows) - len(new) - len(answers),
-        "Left out as unfinished, pruned or retracted": len(read) - len(rows),
+        "Left out as empty, unfinished, pruned or retracted": len(read) - len(rows),
         "Rows of units": reader.units,
     }
     return " ".join([f"Added: {len(new) + len(answers)}.", *(f"{what}: {n}." for what, n in counts.items() if n)])
@@ -134,7 +134,11 @@ class _Reader:
             status = cells.get(name, "").lower()
             if status not in DONE | FAILED | OPEN | VOID:
                 raise unknown("status", status, ["done", "failed", "pending"])
-            if status in VOID or (status in OPEN and all(cells[n].lower() in NOTHING for n in self.problem.told)):
+            if (
+                not any(cells.values())
+                or status in VOID
+                or (status in OPEN and all(cells[n].lower() in NOTHING for n in self.problem.told))
+            ):
                 return None
             params: Params = {}
             for name in (space.names[j] for j in space._order):
@@ -171,6 +175,7 @@ class _Reader:
         if not matches and sheet.readings(cell):
             value = self.numbers.read(cell)
             matches = [v for v in variable.values if type(v) in (int, float) and math.isclose(v, value, rel_tol=1e-14)]
+            matches = matches or [v for v in variable.values if type(v) is bool and v == value]
         if not matches:
             raise unknown("value", cell, list(map(str, variable.values))) if cell else ValueError("the cell is empty")
         if len(matches) > 1:
@@ -191,4 +196,6 @@ def _spellings(choice: Choice) -> dict[str, list[Any]]:
             loose = {str(list(value))} if isinstance(value, tuple) else set()
             for text in exact | set(map(_folded, exact | loose)):
                 table.setdefault(text, []).append(value)
+    if None in choice.values:  # pandas writes it as an empty cell
+        table.setdefault("", [None])
     return table

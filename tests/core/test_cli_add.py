@@ -7,8 +7,9 @@ from pathlib import Path
 import optuna
 import pytest
 
-from cenas_core import read_journal
+from cenas_core import Choice, Optimizer, read_journal
 from cenas_core.cli import main
+from cenas_core.cli.results import add_results
 
 TOML = """\
 objectives = { accuracy = "max", size = "min" }
@@ -64,6 +65,7 @@ SAVED = {
     "units": CLEAN.replace(HEAD, HEAD + "-,,,,mm,%,m2\n"),
     "joined files": CLEAN.replace("\n0.02", "\n\ufeff" + HEAD + "0.02"),
     "index and empty columns": "".join(f"{i or ''},{row},,\n" for i, row in enumerate(CLEAN.splitlines())),
+    "ones and zeros": CLEAN.replace("true", "1").replace("false", "0"),
     "decomposed": CLEAN.replace("é", "e\u0301").replace(",,", ",n/a,").replace("1500", "1500.0"),
 }
 
@@ -101,6 +103,24 @@ def test_every_saved_form_gives_the_same_results_once(add, form):
 def test_a_mistake_is_located_and_nothing_is_added(add, content, message):
     assert message in add(content, code=1)
     assert results() == []
+
+
+def test_optunas_export_of_one_objective_with_a_constraint_and_a_choice_of_none(add):
+    opt = Optimizer({"depth": Choice([None, 4])}, {"loss": "min"}, constraints={"heat": (None, 0)}, strategy="random")
+    study = optuna.create_study()
+    for depth in (None, 4):
+        study.enqueue_trial({"depth": depth})
+        (trial := study.ask()).suggest_categorical("depth", [None, 4])
+        trial.set_constraint("heat", -1)
+        study.tell(trial, 0.5)
+    study.trials_dataframe().to_csv("r.csv")
+    add_results(opt, Path("r.csv"), None, None)
+    assert [(t.params["depth"], t.values) for t in opt.trials] == [(d, {"loss": 0.5, "heat": -1}) for d in (None, 4)]
+
+
+def test_numbered_rows_that_are_not_yet_filled_in_are_left_out(add):
+    add("".join(f"{i},{row}\n" for i, row in enumerate([*CLEAN.splitlines(), ",,,,,,"])))
+    assert results() == EXPECTED
 
 
 def test_an_encoding_can_be_given(add):
