@@ -11,12 +11,12 @@ import argparse
 import time
 import warnings
 
-import cma
 import cocoex
 import numpy as np
 import threadpoolctl
 from scipy.stats import gmean
 
+import cma
 from benchmarks.cma.measure import Outcome, row, solve
 from cenas_core.strategies import strategy_class
 

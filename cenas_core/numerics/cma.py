@@ -17,6 +17,7 @@ def default_population(n: int) -> int:
 @attrs.frozen(eq=False)
 class Rates:
     w: Array  # a weight for each rank: positive for the best mu, and negative or 0 for the others
+    total: float  # of the weights
     mu: int
     mu_eff: float
     c_sigma: float
@@ -44,7 +45,8 @@ def rates(n: int, lam: int, mu: int, active: bool) -> Rates:
         bad = bad / -bad.sum()
         total = min(1 + c_1 / c_mu, 1 + 2 / float(bad @ bad) / (mu_eff + 2), (1 - c_1 - c_mu) / (n * c_mu))
         bad = bad * total
-    return Rates(np.concatenate([good, bad * active]), mu, mu_eff, c_sigma, d_sigma, c_c, c_1, c_mu)
+    w = np.concatenate([good, bad * active])
+    return Rates(w, float(w.sum()), mu, mu_eff, c_sigma, d_sigma, c_c, c_1, c_mu)
 
 
 @attrs.frozen(eq=False)
@@ -65,7 +67,7 @@ class Gaussian:
     @classmethod
     def unpack(cls, packed: Array) -> "Gaussian":
         n = int(packed[0])
-        A = np.zeros((n, n))
+        A = np.zeros((n, n), order="F")
         A[np.tri(n, dtype=bool)] = packed[3 + 3 * n :]
         mean, p_sigma, p_c = packed[3 : 3 + 3 * n].reshape(3, n)
         return cls(mean, float(packed[1]), A, p_sigma, p_c, int(packed[2]))
@@ -103,7 +105,7 @@ class Gaussian:
         Z = self.whiten(X)
         length = np.maximum(np.sqrt((Z * Z).sum(axis=1)), 1e-10)
         limited = np.minimum(length, math.sqrt(n) + 2)  # a point from elsewhere counts as a long but likely step
-        Z = Z * (limited / length)[:, None]
+        Z *= (limited / length)[:, None]
         Y = Z @ self.A.T
         z_w, y_w = r.w[: r.mu] @ Z[: r.mu], r.w[: r.mu] @ Y[: r.mu]  # (41)
         p_sigma = (1 - r.c_sigma) * self.p_sigma + math.sqrt(r.c_sigma * (2 - r.c_sigma) * r.mu_eff) * z_w  # (43)
@@ -111,12 +113,19 @@ class Gaussian:
         sigma = self.sigma * math.exp(min(1, r.c_sigma / r.d_sigma * (path - 1)))  # (44)
         h = path / math.sqrt(1 - (1 - r.c_sigma) ** (2 * self.age + 2)) < 1.4 + 2 / (n + 1)
         p_c = (1 - r.c_c) * self.p_c + h * math.sqrt(r.c_c * (2 - r.c_c) * r.mu_eff) * y_w  # (45)
-        w = np.where(r.w < 0, r.w * n / limited**2, r.w)  # (46)
-        kept = 1 + r.c_1 * (1 - h) * r.c_c * (2 - r.c_c) - r.c_1 - r.c_mu * r.w.sum()
-        C = kept * (self.A @ self.A.T) + r.c_1 * p_c[:, None] * p_c + r.c_mu * (Y.T * w) @ Y  # (47)
+        w = r.c_mu * r.w
+        w[r.mu :] *= n / limited[r.mu :] ** 2  # (46)
+        kept = 1 + r.c_1 * (1 - h) * r.c_c * (2 - r.c_c) - r.c_1 - r.c_mu * r.total
+        C = kept * (self.A @ self.A.T) + r.c_1 * p_c[:, None] * p_c + (Y.T * w) @ Y  # (47)
         return Gaussian(self.mean + self.sigma * y_w, sigma, cholesky(C), p_sigma, p_c, self.age + 1)
 
 
 def cholesky(C: Array) -> Array:
-    """The ridge keeps C positive definite under rounding, and so limits the correlations' condition to about 1e14."""
-    return np.linalg.cholesky(C + np.diag(2e-16 * len(C) * C.diagonal()))
+    """A ridge keeps C positive definite under rounding. Should that fail, the correlations are learnt afresh."""
+    A, failed = scipy.linalg.lapack.dpotrf(C * _ridge(len(C)), lower=True)
+    return np.diag(np.sqrt(C.diagonal())) if failed else A
+
+
+@functools.lru_cache(8)
+def _ridge(n: int) -> Array:
+    return 1 + 2e-16 * n * np.eye(n)

@@ -13,6 +13,15 @@ from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.variables import Array
 
 
+def require_few_objectives(problem: Problem) -> None:
+    """Each objective makes selection by hypervolume about six times dearer; at 8 it takes seconds a generation."""
+    if problem.n_objectives > 6:
+        raise ValueError(
+            f"selection by hypervolume takes up to 6 objectives, not {problem.n_objectives}; "
+            "use 'cenas', or 'nsga2' with its default selection"
+        )
+
+
 class State(NamedTuple):
     population: Points  # best first
     payoff: Payoff
@@ -26,6 +35,8 @@ class NSGA2(Screening):
     selection: dominance.Spread = options.one_of("crowding", "hypervolume")
 
     def start(self, problem: Problem) -> State:
+        if self.selection == "hypervolume":
+            require_few_objectives(problem)
         return State(Points.none(problem), Payoff())
 
     def propose(self, state: State, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:

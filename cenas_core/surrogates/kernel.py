@@ -26,20 +26,27 @@ class Kernel:
         distances, centre = scipy.spatial.distance.pdist(X), X.mean(axis=0)
         scale = width * float(distances.sum()) / max(len(distances), 1) or 1.0
         Z = (X - centre) / scale
-        return cls(Z, centre, scale, quadratic, _between(Z, Z, quadratic))
+        K = scipy.spatial.distance.squareform(np.exp(-((distances / scale) ** 2) / 2)) + np.eye(len(X))
+        return cls(Z, centre, scale, quadratic, _mixed(K, Z @ Z.T, quadratic) if quadratic else K)
 
     def score(self, coefficients: Array) -> Score:
         """The function Σ c_i k(x_i, ·)."""
         Z, c = self.Z[coefficients != 0], coefficients[coefficients != 0]
-        return lambda X: _between((X - self.centre) / self.scale, Z, self.quadratic) @ c
+        halves = (Z * Z).sum(axis=1) / 2
+
+        def score(X: Array) -> Array:
+            A = (X - self.centre) / self.scale
+            products = A @ Z.T
+            K = products - (A * A).sum(axis=1, keepdims=True) / 2
+            K -= halves
+            np.exp(np.minimum(K, 0, out=K), out=K)
+            return (_mixed(K, products, self.quadratic) if self.quadratic else K) @ c
+
+        return score
 
 
-def _between(A: Array, B: Array, quadratic: float) -> Array:
-    products = A @ B.T
-    K = products - (A * A).sum(axis=1, keepdims=True) / 2
-    K -= (B * B).sum(axis=1) / 2
-    np.exp(np.minimum(K, 0, out=K), out=K)
-    return (1 - quadratic) * K + quadratic * (1 + products) ** 2 if quadratic else K
+def _mixed(gaussian: Array, products: Array, quadratic: float) -> Array:
+    return (1 - quadratic) * gaussian + quadratic * (1 + products) ** 2
 
 
 def solve_dual(Q: Array, margins: Array, costs: Array | float, free: Array | None = None) -> Array:
@@ -49,7 +56,7 @@ def solve_dual(Q: Array, margins: Array, costs: Array | float, free: Array | Non
     factorisations. Where it cycles, non-negative least squares gives the same answer, about ten times slower.
     """
     free = np.zeros(len(Q), bool) if free is None else free
-    Q = Q + np.diag(1 / costs + 1e-15 * len(Q) * (1 + Q.diagonal()))  # the second term outweighs rounding
+    Q = Q + np.diag(np.ones(len(Q)) / costs)
     held = np.ones(len(Q), bool)
     for _ in range(25):
         rows, alpha = np.flatnonzero(held), np.zeros(len(Q))

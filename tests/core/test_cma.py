@@ -215,6 +215,10 @@ def test_ranking_error_counts_untied_pairs_with_a_new_point():
     ("message", "build"),
     [
         ("one objective.*mocmaes", lambda: Optimizer({"x": Real(0, 1)}, {"f": "min", "g": "min"}, strategy="acmes")),
+        (
+            "up to 6 objectives",
+            lambda: Optimizer({"x": Real(0, 1)}, dict.fromkeys("abcdefg", "min"), strategy="mocmaes"),
+        ),
         ("several objectives.*cmaes", lambda: make("mocmaes")),
         ("'c' is a Choice without ordered.*nsga2", lambda: make("saacmes", {"c": Choice([1, 2, 3])})),
         ("'x' exists only", lambda: make("cmaes", {"n": Integer(0, 1), "x": Real(0, 1, when={"n": 1})})),

@@ -63,6 +63,15 @@ def test_tied_and_repeated_points_all_take_part():
     assert scores[ranks[1:30] == 0].min() > scores[ranks[1:30] == 2].max()
 
 
+@pytest.mark.parametrize("far", [2, 3, 5])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_close_points_far_from_the_rest_do_not_break_the_solver(far, seed):
+    points = np.random.default_rng(seed).standard_normal((200, 3))
+    points[:far] += 1e9
+    scores = fit_order(points, np.arange(200), cost=1e13, width=1, quadratic=0.99)(points)
+    assert scores[:far].min() > scores[far:].max()
+
+
 def test_primary_pairs_by_hand():
     F = np.array([[0, 2], [2, 0], [1, 3], [4, 4], [0, 0], [np.nan, np.nan]])
     pairs = primary_pairs(np.array([[0.0], [1], [2], [3], [1.1], [2.9]]), F, np.array([0, 0, 0, 0, 0.5, np.inf]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from cenas_core.numerics import dominance
 from cenas_core.strategies import options
-from cenas_core.strategies.cma.cmaes import CMAES
+from cenas_core.strategies.cma.cmaes import CMAES, LARGEST
 from cenas_core.strategies.cma.search import Search
 from cenas_core.strategy import History, Points, Proposal
 from cenas_core.surrogates.kernel import Score
@@ -53,7 +53,7 @@ class ACMES(CMAES):
         score = learn(state, points, self.metric == "covariance") if warm else None
         if score is None:
             return super()._generation(state, history, n, rng)
-        evaluated = max(self.evaluated or round(state.size / 3), n)
+        evaluated = max(self.evaluated or round(state.size / 3), min(n, LARGEST))
         U = state.draw(max(self.pre_children, 2 * state.size, 2 * evaluated), history, rng)
         if not len(U):
             return state.offer(U)

@@ -55,6 +55,7 @@ class Box:
         self.n = len(self.free)
         self.low, self.high, self.width = space.low[self.free], space.high[self.free], space.width[self.free]
         self.discrete = space.discrete[self.free]
+        self._integers = bool(self.discrete.any())
         self._margin = 0.02 * self.width
         self._inner = self.low + self._margin, self.high - self._margin
         self._walls = self.low - self._margin, self.high + self._margin
@@ -82,8 +83,8 @@ class Box:
         """Samples as coordinates, not yet snapped."""
         if not self._inside(U):
             U, (low, high), margin = self._mirror(U)[0], self._walls, self._margin
-            U = np.where(U < self._inner[0], self.low + (U - low) ** 2 / (4 * margin), U)
-            U = np.where(U > self._inner[1], self.high - (U - high) ** 2 / (4 * margin), U)
+            U = np.where(self._inner[0] > U, self.low + (U - low) ** 2 / (4 * margin), U)
+            U = np.where(self._inner[1] < U, self.high - (U - high) ** 2 / (4 * margin), U)
         return self.embed(U)
 
     def embed(self, U: Array) -> Array:
@@ -100,7 +101,7 @@ class Box:
 
     def settle(self, U: Array) -> Array:
         """Samples as a model has to see them: mirrored and rounded like the points that were evaluated."""
-        if self.discrete.any():
+        if self._integers:
             return self.unfold(self.space.snap(self.fold(U)))
         return U if self._inside(U) else self._mirror(U)[0]
 
@@ -108,7 +109,7 @@ class Box:
         """With its mean between the walls, no wider than the box, and wide enough to change every variable."""
         mean, now = gaussian.mean, gaussian.deviations
         wanted = np.minimum(np.maximum(now, self.floor(mean)), self.width / 3)
-        if (wanted == now).all() and ((self._ends[0] <= mean) & (mean <= self._ends[1])).all():
+        if not np.count_nonzero((wanted != now) | (mean < self._ends[0]) | (mean > self._ends[1])):
             return gaussian
         mean, sign = self._mirror(mean)
         return gaussian.moved(mean.clip(*self._ends), sign * wanted / now)
@@ -116,13 +117,13 @@ class Box:
     def floor(self, mean: Array) -> Array:
         """The least deviations: a few roundings of a real, and enough for an integer to change now and then."""
         floor = np.maximum(4e-16 * np.abs(mean), 1e-100)
-        if self.discrete.any():
+        if self._integers:
             level = np.exp(-mean * (self._log & self.discrete))
             return np.where(self.discrete, np.maximum(self._least * level, floor), floor)
         return floor
 
     def _inside(self, U: Array) -> bool:
-        return bool(((self._inner[0] <= U) & (self._inner[1] >= U)).all())
+        return not np.count_nonzero((self._inner[0] > U) | (self._inner[1] < U))
 
     def _mirror(self, U: Array) -> tuple[Array, Array]:
         low, high = self._walls
@@ -132,5 +133,5 @@ class Box:
     def _unbend(self, X: Array) -> Array:
         if self._inside(X):
             return X
-        U = np.where(X < self._inner[0], self._walls[0] + np.sqrt(4 * self._margin * abs(X - self.low)), X)
-        return np.where(X > self._inner[1], self._walls[1] - np.sqrt(4 * self._margin * abs(self.high - X)), U)
+        U = np.where(self._inner[0] > X, self._walls[0] + np.sqrt(4 * self._margin * abs(X - self.low)), X)
+        return np.where(self._inner[1] < X, self._walls[1] - np.sqrt(4 * self._margin * abs(self.high - X)), U)

@@ -10,6 +10,7 @@ from cenas_core.numerics.elitist_cma import Mutation
 from cenas_core.problem import Problem
 from cenas_core.strategies import options
 from cenas_core.strategies.cma.box import Box, read_start, require_ordered
+from cenas_core.strategies.nsga2 import require_few_objectives
 from cenas_core.strategies.screening import Payoff, Screening
 from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.variables import Array
@@ -43,6 +44,7 @@ class MOCMAES(Screening):
     def start(self, problem: Problem) -> Population:
         if problem.n_objectives == 1:
             raise ValueError("MOCMAES takes several objectives, not one; use 'saacmes' or 'cmaes'")
+        require_few_objectives(problem)
         require_ordered(problem.space, "MOCMAES")
         box = Box(problem.space)
         steps = read_start(problem.space, None, self.step_size)[1][box.free]

@@ -33,6 +33,7 @@ MODELS = (
 )
 DOUBTFUL = 0.33  # the share of pairs ranked wrongly from which no generation runs on the model
 USELESS = 0.4  # and from which every sample is evaluated
+MAX_MOVED = 100  # variables: a moved distribution goes into the journal, and has n² / 2 numbers
 TUNING = 3  # populations' worth of evaluations between comparisons of the models
 
 
@@ -65,7 +66,7 @@ class SAACMES(CMAES):
             return super()._generation(state, history, n, rng)
 
         error = state.memo.get("error", USELESS)
-        life = int(self.model_life * max(1 - error / DOUBTFUL, 0) + rng.random())
+        life = int(self.model_life * max(1 - error / DOUBTFUL, 0) + rng.random()) * (state.box.n <= MAX_MOVED)
         state = attrs.evolve(state, gaussian=_descend(state, score, life, rng))
         U = state.draw(self._count(state, n), history, rng)
         if not len(U):

@@ -30,7 +30,7 @@ class Search:
     clock: int = 0  # generations closed and jumps made; a batch proposed at an earlier count is late
     born: int = 0  # the results that there were at the last restart
     parent: Gaussian | None = None  # the distribution before the newest generation
-    generation: Points | None = None  # its samples, best first
+    generation: Points | None = None  # its samples, with their results
     record: Quality = FAILED  # the best ever
     trace: tuple[Quality, ...] = ()  # the best of each recent population's worth of evaluations, since the restart
     spent: int = 0  # evaluations in the last entry of the trace
@@ -38,12 +38,12 @@ class Search:
 
     def draw(self, count: int, history: History, rng: np.random.Generator) -> Array:
         """Up to `count` samples whose points may be proposed."""
-        U = np.empty((0, self.box.n))
-        for attempt in range(7):
-            U = np.vstack([U, self.box.sample(self.gaussian, (count - len(U)) * 2**attempt, rng)])
+        U = self.box.sample(self.gaussian, count, rng)
+        for attempt in range(1, 8):
             U = U[history.admit(self.box.fold(U), count)[1]]
-            if len(U) == count:
+            if len(U) == count or attempt == 7:
                 break
+            U = np.vstack([U, self.box.sample(self.gaussian, (count - len(U)) * 2**attempt, rng)])
         return U
 
     def offer(self, U: Array, asked: Array | None = None, moved: bool = False, **stats: float) -> Proposal:
@@ -53,7 +53,7 @@ class Search:
             note["asked"] = asked
         if moved or self.parent is None:
             note["gaussian"] = self.gaussian.pack()
-        spread = float(np.exp(np.log(self.gaussian.deviations / self.box.width).mean()))
+        spread = math.exp(sum(np.log(self.gaussian.deviations / self.box.width).tolist()) / self.box.n)
         stats = {"step_size": spread, "population_size": len(U), "restarts": self.restarts, **stats}
         return Proposal(self.box.fold(U if asked is None else U[asked]), note, stats)
 
@@ -119,9 +119,8 @@ class Search:
         return self._selected(self.parent, self.generation + everyone[rows[rows >= len(self.generation)]], best)
 
     def _selected(self, parent: Gaussian, points: Points, best: Quality) -> "Search":
-        points = points[_order(points)]
-        if successes := int((~points.failed).sum()):
-            gaussian = self.stepped(parent, points.X, min(successes, len(points) // 2))
+        if successes := len(points) - np.count_nonzero(points.failed):
+            gaussian = self.stepped(parent, points.X[_order(points)], min(successes, len(points) // 2))
         else:  # the mean came from points that worked, so look nearer to it
             gaussian = self.box.confine(attrs.evolve(parent, sigma=parent.sigma * 0.7))
         return attrs.evolve(self, gaussian=gaussian, parent=parent, generation=points, record=min(best, self.record))
@@ -133,13 +132,15 @@ class Search:
     def finished(self, tolerance: float) -> bool:
         """The stop tests: nothing but failures, level values, no progress, or steps lost in rounding."""
         trace, window = self.trace, 10 + 30 * self.box.n // self.size
-        if trace and min(trace) == FAILED:
+        if trace and trace[-1] == FAILED == min(trace):
             return True
         if len(trace) >= window:
             low, high = min(trace[-window:]), max(trace[-window:])
             if all(math.isclose(a, b, rel_tol=tolerance) for a, b in zip(low, high, strict=True)):
                 return True
-        if len(trace) > self._patience and self.clock % 5 == 0:
+        if self.clock % 5:  # the other tests are dearer, and can wait
+            return False
+        if len(trace) > self._patience:
             part = len(trace) // 3
             if sorted(trace[-part:])[part // 2] >= sorted(trace[:part])[part // 2]:
                 return True
@@ -149,12 +150,16 @@ class Search:
 
 def _order(points: Points) -> Array:
     """Best first. Ties keep their places."""
+    if not points.G.size:  # a failure is NaN, which sorts last
+        return points.F[:, 0].argsort(kind="stable")
     return np.lexsort([points.F[:, 0], points.violation])
 
 
 def _best(points: Points) -> Quality:
-    qualities = zip(points.violation.tolist(), points.F[:, 0].tolist(), strict=True)
-    return min((quality for quality in qualities if quality[0] < math.inf), default=FAILED)
+    row = _order(points)[0] if len(points) else None
+    if row is None or math.isnan(value := float(points.F[row, 0])):
+        return FAILED
+    return sum(max(excess, 0.0) for excess in points.G[row].tolist()), value
 
 
 def _generation(results: Results, note: Mapping[str, Array]) -> Points:
