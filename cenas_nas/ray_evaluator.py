@@ -219,7 +219,7 @@ class RayEvaluator:
         """Ray takes up to a minute to notice a dead node, and its silence must not count as the point's timeout."""
         ray.kill(actor.handle)  # nothing else frees one that hangs
         there: Any = NodeAffinitySchedulingStrategy(actor.node, soft=False)
-        ping = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=there)(lambda outcome: outcome)
+        ping: Any = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=there)(lambda outcome: outcome)
         actor.call = ping.remote(Failed(f"timeout: no result after {self._timeout:g} s"))
         actor.deadline, actor.overdue = math.inf, True
 
