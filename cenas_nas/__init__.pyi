@@ -11,6 +11,5 @@ from .network import Network as Network
 from .plan import Plan as Plan
 from .ray_evaluator import RayEvaluator as RayEvaluator
 from .ray_evaluator import ray_cluster as ray_cluster
-from .ray_evaluator import ray_cluster as ray_cluster
 from .searching import search as search
 from .settings import Settings as Settings

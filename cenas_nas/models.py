@@ -20,6 +20,7 @@ from cenas_nas.jobs import Job, train_all
 from cenas_nas.network import Network
 from cenas_nas.settings import SECONDS, Settings, amount
 from cenas_nas.split import PARTS
+from cenas_nas.tables import models_table
 from cenas_nas.workers import Clock, Workers
 
 PICKS = 3
@@ -74,6 +75,8 @@ def train_models(
             earlier = path.with_suffix(".json")
             if in_full and earlier.exists() and read_json(earlier, Model).epochs < 0.99 * (recipe.epochs or 0):
                 path = path.with_stem(f"{path.stem}-full")
+            if not path.exists():
+                path.with_suffix(".json").unlink(missing_ok=True)  # results without their weights
             supernet = folder.supernet(index) if inherits else None
             jobs[id, index] = Job(path, index, task.plan, recipe, design.settings.seed, genotype, supernet)
     parts = {(index, part): folder.images(index, part) for index in range(len(design.tasks)) for part in PARTS}
@@ -117,6 +120,10 @@ def resolve(folder: Folder, model: str | int) -> int:
     raise ValueError(f"model must be knee, best or a trial's id from 0 to {len(record.trials) - 1}; got {model!r}.")
 
 
+def roles(folder: Folder) -> dict[str, int]:
+    return {role: resolve(folder, role) for role in ("best", "knee")}
+
+
 def find(folder: Folder, model: str | int, data: str | None) -> tuple[Model, Network]:
     """A trained model and its network, on the CPU and ready to predict."""
     id, tasks = resolve(folder, model), {task.name: task for task in folder.design.tasks}
@@ -130,18 +137,6 @@ def find(folder: Folder, model: str | int, data: str | None) -> tuple[Model, Net
             network.load_state_dict(read_checkpoint(folder.models / found.weights)["model"])
             return found, network.eval()
     raise ValueError(f"Trial {id} is not trained yet. Run: cenas-nas finetune {folder.path} --model {id}")
-
-
-def table(folder: Folder, models: Sequence[Model]) -> str:
-    metric, roles = folder.design.metric, {role: resolve(folder, role) for role in ("best", "knee")}
-    rows = [["id", "role", "data", f"test {metric}", "validation", "params", "MACs", "latency", "epochs"]]
-    for m in models:
-        role = ", ".join(name for name, id in roles.items() if id == m.id)
-        scores = f"{m.test[metric]:.2%}", f"{m.val[metric]:.2%}"
-        rows.append([str(m.id), role, m.data, *scores, f"{m.params:,}", f"{m.macs:,}", f"{m.latency:.2f} ms"])
-        rows[-1].append(f"{m.epochs:.3g}")
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def finetune(
@@ -167,5 +162,5 @@ def finetune(
     with locked(folder.path), Workers(ray, workers) as pool:
         ids = [resolve(folder, model)]
         models = train_models(folder, ids, chosen.recipe, chosen.epochs, pool, clock.after(1), in_full=time is None)
-    print(table(folder, models))
+    print(models_table(models, folder.design.metric, roles(folder)))
     return models

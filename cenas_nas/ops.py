@@ -61,7 +61,7 @@ class AveragePool(nn.AvgPool2d):
         super().__init__(3, stride, padding=1, count_include_pad=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training or x.is_cuda:
+        if not self.training:
             return super().forward(x)
         sums = partial(
             F.conv2d, weight=x.new_ones(x.shape[1], 1, 3, 3), stride=self.stride, padding=1, groups=x.shape[1]

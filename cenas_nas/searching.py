@@ -8,8 +8,6 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-import attrs
-
 from cenas_core import Record, read_journal, run
 from cenas_core.report import write_report
 from cenas_nas.data import describe, store, survey
@@ -18,15 +16,15 @@ from cenas_nas.drawing import draw
 from cenas_nas.files import read_json, write_json
 from cenas_nas.folder import Folder, holds_run, locked
 from cenas_nas.jobs import Job, train_all
-from cenas_nas.models import PICKS, Model, pick, table, train_models
+from cenas_nas.models import PICKS, Model, pick, roles, train_models
 from cenas_nas.scoring import Panel, Scorer, TrainingFreeScorer
 from cenas_nas.settings import PRESETS, SECONDS, Settings, amount, one_of
 from cenas_nas.sizing import MEANS
 from cenas_nas.sources import DataSpec, open_source
+from cenas_nas.tables import front_table, models_table
 from cenas_nas.workers import Clock, Workers
 
 SUPERNET_SHARE, SEARCH_SHARE = 0.35, 0.2  # of the time that is left when the phase begins
-SHOWN = 20  # rows of the front
 
 
 def search(
@@ -57,12 +55,13 @@ def search(
             if settings.scorer == "supernet":
                 train_supernets(folder, pool, clock.after(SUPERNET_SHARE))
             write_json(folder.picks, pick(explore(folder, strategy, pool, clock.after(SEARCH_SHARE))))
-        print(_front(read_journal(folder.journal)))
+        print(f"\n{front_table(read_journal(folder.journal))}\n", flush=True)
         ids = read_json(folder.picks, list[int])
         models = train_models(folder, ids, settings.recipe, settings.epochs, pool, clock.after(1))
     figures = {f"Trial {model.id}": draw(model.genotype) for model in models}
     write_report(folder.journal, folder.report, figures=figures, title=f"Architecture search: {path.resolve().name}")
-    print(f"\nThe picks, fine-tuned:\n{table(folder, models)}\n\nThe front and the picked cells: {folder.report}")
+    table = models_table(models, folder.design.metric, roles(folder))
+    print(f"\nThe picks, fine-tuned:\n{table}\n\nThe front and the picked cells: {folder.report}")
     print(f"To ship one: cenas-nas export {path} --model best --to FOLDER")
     return models
 
@@ -121,11 +120,3 @@ def explore(folder: Folder, strategy: Any, workers: Workers, deadline: float = m
         if len(opt.trials) < min(PICKS, budget):
             run(opt, scorers, budget=min(PICKS, budget))
     return opt
-
-
-def _front(record: Record) -> str:
-    front = record.front()
-    rows = type(front)(attrs.evolve(trial, params={}) for trial in front)
-    return (
-        f"\nThe front, {len(front)} of {len(record.trials):,} architectures, before fine-tuning:\n{rows.table(SHOWN)}\n"
-    )

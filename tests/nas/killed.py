@@ -10,12 +10,13 @@ import sys
 from pathlib import Path
 
 import torch
-import torch._dynamo  # the optimizers import it, which each life would otherwise do anew
 
 from cenas_nas import search
 from cenas_nas.scoring import Scorer
 from cenas_nas.training import Trainer
 
+for late in ("sklearn.datasets", "sklearn.svm", "torch._dynamo"):  # or each life would import them anew
+    __import__(late)
 out, options, log = Path(sys.argv[1]), json.loads(sys.argv[2]), sys.stdout
 sys.stdout = sys.stderr
 torch.set_num_threads(1)

@@ -70,6 +70,7 @@ def test_the_same_command_again_only_prints(run, finished, tiny, capsys):
     printed = capsys.readouterr().out
     assert all(f"{m.test['accuracy']:.2%}" in printed and f"{m.params:,}" in printed for m in finished[1])
     assert "width 4, 3 cells" in printed
+    assert f"{read_journal(run / 'search.jsonl').front()[0].values['macs']:,.0f}" in printed.split("The picks")[0]
     assert contents(run / "models") == before
 
 
