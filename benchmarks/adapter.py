@@ -12,11 +12,18 @@ from benchmarks.default.searches import PEERS, mean_regret, optuna_search, ours,
 from cenas_core.integrations.optuna import CenasSampler
 
 BUDGET, SEEDS = 100, range(100, 105)
+TITLES = [
+    "ZDT1, 12 variables",
+    "ZDT3, 5 variables",
+    "Levy, 5 variables",
+    "Rosenbrock, 4 variables",
+    "5% feasible, 6 variables",
+]
 
 if __name__ == "__main__":
     print("| Speed-up over the better peer | Direct | As a sampler |\n|---|---|---|")
     gains = []
-    for title in sys.argv[1:] or problems.SEVERAL:
+    for title in sys.argv[1:] or TITLES:
         problem = (problems.SEVERAL | problems.ONE | problems.LIMITED)[title]()
         peer = np.min(
             [mean_regret([peer_run(title, problem, p, BUDGET, seed) for seed in SEEDS]) for p in PEERS], axis=0
