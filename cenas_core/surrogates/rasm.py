@@ -26,7 +26,7 @@ def fit_rasm(X: Array, F: Array, violation: Array | None = None) -> Score:
     scores = kernel.K @ fit_pairs(kernel.K, pairs, COST)
     shortfall = np.where(fronts[:, None] < fronts, 1 - scores[:, None] + scores, 0)  # of the secondary pairs
     shortfall[tuple(pairs.T)] = 0
-    added = []
+    added: list[tuple[int, int]] = []
     while 10 * len(added) < len(pairs) and shortfall.flat[worst := int(shortfall.argmax())] > 0:
         added.append(divmod(worst, len(X)))
         shortfall[added[-1][0]] = shortfall[:, added[-1][1]] = 0  # or one stray point would take up all the room

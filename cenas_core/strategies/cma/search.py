@@ -119,7 +119,7 @@ class Search:
         return self._selected(self.parent, self.generation + everyone[rows[rows >= len(self.generation)]], best)
 
     def _selected(self, parent: Gaussian, points: Points, best: Quality) -> "Search":
-        if successes := len(points) - np.count_nonzero(points.failed):
+        if successes := len(points) - int(np.count_nonzero(points.failed)):
             gaussian = self.stepped(parent, points.X[_order(points)], min(successes, len(points) // 2))
         else:  # the mean came from points that worked, so look nearer to it
             gaussian = self.box.confine(attrs.evolve(parent, sigma=parent.sigma * 0.7))
