@@ -51,7 +51,7 @@ def plot_front(search: Search, x: str | None = None, y: str | None = None) -> go
     draw(view.infeasible, "breaks a limit", dot | {"color": style.RED, "symbol": "x-thin-open"})
     draw(rest, "other results", dot | {"color": style.GREY})
     marker: dict[str, Any] = {"color": style.BLUE, "size": 9 if len(view.front) < 200 else 5}
-    if others and view.front:
+    if others and len(np.unique(_column(view.front, others[0]))) > 1:
         bar = {"title": {"text": escape(others[0], 30), "side": "right"}, "thickness": 12, "outlinewidth": 0}
         marker |= {"color": _column(style.thinned(view.front), others[0]), "colorscale": style.SCALE, "colorbar": bar}
     # The front is sorted best first on the first objective, and its steps bound the region that it dominates.
@@ -142,5 +142,5 @@ def _scale(view: Snapshot, name: str, values: list[Any]) -> tuple[Array, list[tu
     numbers = np.r_[numbers, ends]
     scaled = np.log(numbers) if ends[0] > 0 and (variable.log if variable else style.is_wide(numbers)) else numbers
     scaled = scaled * (-1 if view.problem.objectives.get(name) == "min" else 1)
-    heights = dominance.normalise(scaled[:, None], scaled[-2:, None])[:, 0]
+    heights = dominance.normalise(scaled[:, None], scaled[-2:, None])[:, 0] + (ends[0] == ends[1])  # one value: on top
     return heights[:-2], [(height, f"{end:.5g}") for height, end in zip(heights[-2:], ends, strict=True)]
