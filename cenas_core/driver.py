@@ -3,6 +3,8 @@
 import functools
 import math
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,10 +21,24 @@ _BLAS_IN_USE = threading.RLock()  # the thread count is the process's, so limits
 
 
 @functools.cache
-def _blas() -> threadpoolctl.ThreadpoolController:
+def _blas() -> list[threadpoolctl.LibController]:
     import scipy.linalg  # noqa: F401  loads SciPy's own BLAS, so that the controller finds it
 
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """One BLAS thread is faster on matrices this small, leaves the cores to evaluations, and repeats exactly."""
+    with _BLAS_IN_USE:
+        before = [(blas, threads) for blas in _blas() if (threads := blas.num_threads) != 1]
+        try:
+            for blas, _ in before:
+                blas.set_num_threads(1)
+            yield
+        finally:
+            for blas, threads in before:
+                blas.set_num_threads(threads)
 
 
 def _grown(table: Array, rows: int) -> Array:
@@ -52,8 +68,7 @@ class Driver:
         if self._source != (ledger, ledger.revision):
             self._reset()
         self._source = None  # until it has caught up whole
-        # One BLAS thread is faster on matrices this small, leaves the cores to evaluations, and repeats exactly.
-        with _BLAS_IN_USE, _blas().limit(limits=1):
+        with _one_thread():
             history = self._catch_up(ledger)
             self._source = (ledger, ledger.revision)
             state = self._update(self._state, ledger.loose, ledger) if ledger.loose else self._state
@@ -98,7 +113,7 @@ class Driver:
                 del fresh[id]
         self._encoded = len(ledger.trials)
         self._X = _grown(self._X, self._encoded)
-        self._X[list(fresh)] = rows = space.encode(list(fresh.values()))
+        self._X[np.fromiter(fresh, int)] = rows = space.encode(list(fresh.values()))
         for id, row in zip(fresh, rows, strict=True):
             self._taken.add(row.tobytes())
             if self.problem.canonical and id < ledger.inherited:
@@ -117,7 +132,8 @@ class Driver:
             return
         end = self._size + len(trials)
         self._tables = [_grown(table, end) for table in self._tables]
-        X, (F, G) = self._X[[trial.id for trial in trials]], self.problem.arrays([t.values for t in trials])
+        X = self._X.take([trial.id for trial in trials], axis=0)
+        F, G = self.problem.arrays([trial.values for trial in trials])
         for table, rows in zip(self._tables, (X, F, G), strict=True):
             table[self._size : end] = rows
         self._places.update((trial.id, place) for place, trial in enumerate(trials, self._size))
@@ -127,8 +143,8 @@ class Driver:
         ids = [trial.id for trial in self._inside(delivery.trials)]
         if delivery.note is None and not ids:
             return state
-        places = [self._places[id] for id in ids]
-        X, F, G = (table[places] for table in self._tables)
+        places = np.array([self._places[id] for id in ids], int)
+        X, F, G = (table.take(places, axis=0) for table in self._tables)
         note = None if delivery.note is None else {name: packed.array() for name, packed in delivery.note.items()}
         slots = np.array([-1 if note is None else ledger.slots[id] for id in ids], int)
         return self.strategy.update(state, Results(X, F, G, note, slots))

@@ -69,9 +69,7 @@ def _compare_names(before: Problem, problem: Problem, trials: list[Trial]) -> No
 
 
 def _reached(name: str, problem: Problem, trials: list[Trial]) -> bool:
-    when = problem.space.variables[name].when.items()
-    points = (trial.params for trial in trials)
-    return any(all(parent in p and p[parent] in values for parent, values in when) for p in points)
+    return any(problem.space.exists(name, trial.params) for trial in trials)
 
 
 def outgrown(trial: Trial, problem: Problem) -> bool:

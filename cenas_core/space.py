@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cenas_core.variables import Array, Choice, Real, Variable
+from cenas_core.variables import Array, Choice, Real, Variable, choice_key
 
 Params = dict[str, Any]
 MAX_VARIABLES = 1000
@@ -40,7 +40,9 @@ class Space:
         self.discrete = self.levels > 0
         self.categorical = np.array([isinstance(v, Choice) and not v.ordered for v in kinds])
         self.conditional = np.array([bool(v.when) for v in kinds])
+        self._allowed: dict[tuple[str, str], set[Any]] = {}
         self._order, self._conditions = self._read_conditions()
+        self.parents_first = [self.names[j] for j in self._order]
         self.rest = np.array([v.encode(v.decode(np.array([sum(v.box) / 2])))[0] for v in kinds])
         # Most columns are snapped all at once, by clipping and rounding. The others go through their values.
         self._indirect = [j for j, v in enumerate(kinds) if v.levels == 1 or getattr(v, "log", False)]
@@ -48,6 +50,12 @@ class Space:
         for end, side in zip(self._ends, (self.low, self.high), strict=True):
             end[self._indirect] = side[self._indirect]
         self._rounded = [j for j in np.flatnonzero(self.discrete) if j not in self._indirect]
+        # Likewise, plain reals are encoded and decoded all at once.
+        reals = {j: v for j, v in enumerate(kinds) if isinstance(v, Real) and not v.log and not v.when}
+        self._reals, self._others = np.array(list(reals), int), [j for j in range(len(kinds)) if j not in reals]
+        self._real_names = [self.names[j] for j in reals]
+        self._exponents = np.array([v.exponent for v in reals.values()], np.intc)
+        self._bounds = np.array([[v.low for v in reals.values()], [v.high for v in reals.values()]])
 
     def _read_conditions(self) -> tuple[list[int], dict[int, list[tuple[int, Array]]]]:
         """The columns with parents first, and for each conditional one, the coordinates that its parents must have."""
@@ -58,7 +66,9 @@ class Space:
                     raise unknown(f"variable in the when= of {name!r}:", parent, self.names)
                 if isinstance(self.variables[parent], Real) or not values:
                     raise ValueError(f"when= of {name!r} must list values of a Choice or an Integer")
-                allowed = self.variables[parent].encode([self._value(parent, value) for value in values])
+                checked = [self._value(parent, value) for value in values]
+                self._allowed[name, parent] = set(map(choice_key, checked))
+                allowed = self.variables[parent].encode(checked)
                 conditions.setdefault(j, []).append((self.names.index(parent), allowed))
         graph = {j: [parent for parent, _ in conditions.get(j, [])] for j in range(len(self))}
         try:
@@ -85,14 +95,20 @@ class Space:
             if name not in self.variables:
                 raise unknown("variable", name, self.names)
         clean = {name: self._value(name, params[name]) for name in self.names if name in params}
-        active = self.active(self.encode([clean]))[0] if self._conditions else ~self.conditional
-        for j in self._order:
-            name = self.names[j]
-            if active[j] and name not in clean:
+        for name in self.parents_first:
+            exists = self.exists(name, clean)
+            if exists and name not in clean:
                 raise ValueError(f"params lack a value for {name!r}")
-            if name in clean and not active[j]:
+            if name in clean and not exists:
                 raise ValueError(f"leave {name!r} out: it exists only when {self.variables[name].when}")
         return clean
+
+    def exists(self, name: str, params: Params) -> bool:
+        """Whether the variable's conditions hold at these params, of which only its parents' are needed."""
+        when = self.variables[name].when
+        return not when or all(
+            parent in params and choice_key(params[parent]) in self._allowed[name, parent] for parent in when
+        )
 
     def __contains__(self, params: Mapping[str, Any]) -> bool:
         try:
@@ -102,15 +118,24 @@ class Space:
         return True
 
     def encode(self, points: Sequence[Params]) -> Array:
-        X = np.tile(self.rest, (len(points), 1))
-        for j, (name, variable) in enumerate(self.variables.items()):
-            rows = [name in params for params in points] if variable.when or self._conditions else slice(None)
-            X[rows, j] = variable.encode([params[name] for params in points if name in params])
+        X = self.rest[None].repeat(len(points), axis=0)
+        if self._real_names and points:
+            values = [[params[name] for name in self._real_names] for params in points]
+            X[:, self._reals] = np.ldexp(values, -self._exponents)
+        for j in self._others:
+            name = self.names[j]
+            rows = [name in params for params in points] if self.conditional[j] else slice(None)
+            X[rows, j] = self._kinds[j].encode([params[name] for params in points if name in params])
         return X
 
     def decode(self, X: Array) -> list[Params]:
-        columns = [variable.decode(column) for variable, column in zip(self._kinds, X.T, strict=True)]
-        points = [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
+        columns = {j: self._kinds[j].decode(X[:, j]) for j in self._others}
+        if self._real_names:
+            with np.errstate(over="ignore"):
+                values = np.ldexp(X[:, self._reals], self._exponents).clip(*self._bounds) + 0.0
+            columns.update(zip(self._reals.tolist(), values.T.tolist(), strict=True))
+        rows = zip(*(columns[j] for j in range(len(self))), strict=True)
+        points = [dict(zip(self.names, row, strict=True)) for row in rows]
         if self._conditions:
             for i, j in np.argwhere(~self.active(self.snap(X))):
                 del points[i][self.names[j]]
@@ -126,7 +151,7 @@ class Space:
 
     def snap(self, X: Array) -> Array:
         """The nearest points of the space."""
-        X = np.clip(X, *self._ends)
+        X = np.minimum(np.maximum(X, self._ends[0]), self._ends[1])
         if self._rounded:
             X[:, self._rounded] = np.rint(X[:, self._rounded])
         for j in self._indirect:

@@ -92,16 +92,18 @@ class History(Points):
         X = problem.space.snap(X)
         limited = problem.known_G.any()
         kept: dict[bytes, int] = {}
-        for i in np.flatnonzero(~np.isnan(X).any(axis=1)).tolist():
+        for i, broken in enumerate(np.isnan(X).any(axis=1).tolist()):
             if len(kept) == n:
                 break
+            if broken:
+                continue
             if problem.canonical:
                 X[i] = problem.canonical_row(X[i].tobytes())
             key = X[i].tobytes()
             if key not in kept and key not in self.taken and not (limited and self.excess(X[[i]])[0]):
                 kept[key] = i
         rows = np.array(list(kept.values()), int)
-        return X[rows], rows
+        return X.take(rows, axis=0), rows
 
     def excess(self, X: Array) -> Array:
         """By how much snapped points break the limits on formulas."""
@@ -112,7 +114,7 @@ class History(Points):
         """Up to `n` admissible points from `draw(count)`, which is asked for more each round."""
         X = self.X[:0]
         for attempt in range(rounds):
-            X = self.admit(np.vstack([X, draw((n - len(X)) * 2**attempt)]), n)[0]
+            X = self.admit(np.concatenate([X, draw((n - len(X)) * 2**attempt)]), n)[0]
             if len(X) == n:
                 break
         return X

@@ -83,7 +83,7 @@ class Real(_Range):
         return (low, high) if low < high else (low - max(abs(low), 1), high + max(abs(low), 1))
 
     @property
-    def _exponent(self) -> int:
+    def exponent(self) -> int:
         """Coordinates are scaled by a power of two and never shifted, which loses no precision."""
         return math.frexp(self.high / 2 - self.low / 2 or self.high)[1] + 1
 
@@ -91,11 +91,11 @@ class Real(_Range):
         return self._within(_finite(value))
 
     def encode(self, values: Sequence[Any] | Array) -> Array:
-        return np.log(values) if self.log else np.ldexp(values, -self._exponent)
+        return np.log(values) if self.log else np.ldexp(values, -self.exponent)
 
     def decode(self, coordinates: Array) -> list[Any]:
         with np.errstate(over="ignore"):
-            values = np.exp(coordinates) if self.log else np.ldexp(coordinates, self._exponent)
+            values = np.exp(coordinates) if self.log else np.ldexp(coordinates, self.exponent)
         values = values.clip(self.low, self.high) + 0.0
         if self.log:  # exp(log(bound)) may miss the bound
             values[coordinates <= np.log(self.low)], values[coordinates >= np.log(self.high)] = self.low, self.high
@@ -138,10 +138,10 @@ class Integer(_Range):
         return np.rint(values).clip(self.low, self.high).astype(int).tolist()
 
 
-def _spelling(value: Any) -> Any:
+def choice_key(value: Any) -> Any:
     """A key under which 1 and 1.0 are one value, and True is another."""
     if isinstance(value, tuple):
-        return tuple(map(_spelling, value))
+        return tuple(map(choice_key, value))
     if value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value)):
         return isinstance(value, bool), value
     raise TypeError(
@@ -169,7 +169,7 @@ class Choice:
         if not self.values:
             raise ValueError("a Choice needs at least one value")
         for i, value in enumerate(self.values):
-            if self._index.setdefault(_spelling(value), i) != i:
+            if self._index.setdefault(choice_key(value), i) != i:
                 raise ValueError(f"the choice {value!r} is listed twice; list each value once")
 
     @property
@@ -181,12 +181,12 @@ class Choice:
         return -0.5, self.levels - 0.5
 
     def check(self, value: Any) -> Any:
-        if (index := self._index.get(_spelling(plain(value)))) is None:
+        if (index := self._index.get(choice_key(plain(value)))) is None:
             raise ValueError(f"{value!r:.80} is not one of {list(self.values)!r:.300}")
         return self.values[index]
 
     def encode(self, values: Sequence[Any] | Array) -> Array:
-        return np.array([self._index[_spelling(value)] for value in values], float)
+        return np.array([self._index[choice_key(value)] for value in values], float)
 
     def decode(self, coordinates: Array) -> list[Any]:
         return [self.values[i] for i in np.rint(coordinates).clip(0, self.levels - 1).astype(int).tolist()]
