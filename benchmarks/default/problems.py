@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import moocore
 import numpy as np
 from pymoo.problems import get_problem
-from sklearn.datasets import load_diabetes, load_digits
-from sklearn.model_selection import train_test_split
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.svm import SVC, SVR
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.datasets import load_digits, make_friedman1
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.metrics import log_loss
+from sklearn.neural_network import MLPClassifier
+from sklearn.utils import shuffle
 
 from cenas_core import Choice, Integer, Real
 
@@ -86,54 +86,47 @@ def ellipsoid(x, condition: float = 1e6):
     return (condition ** np.linspace(0, 1, len(x)) * (rotation(len(x)) @ (x - optimum(len(x)))) ** 2).sum()
 
 
-def tuning(space: dict, make: Callable, X: np.ndarray, y: np.ndarray, best: float) -> Problem:
-    """One minus the score on a new random split each time. The truth is its mean over ten fixed splits."""
+def tuning(space: dict, model: Callable, measure: Callable, X: np.ndarray, y: np.ndarray) -> Problem:
+    """The held-out loss of a training with a new seed each time. The truth is its mean over six fixed seeds."""
 
-    def loss(params, split):
-        train, test = train_test_split(np.arange(len(X)), train_size=300, random_state=split)
-        return 1 - make(params).fit(X[train], y[train]).score(X[test[:600]], y[test[:600]])
+    def loss(params, seed):
+        return measure(model(random_state=seed, **params).fit(X[:300], y[:300]), X[300:], y[300:])
 
     def truth(params):
-        return np.mean([loss(params, split) for split in range(10)])
+        return np.mean([loss(params, seed) for seed in range(6)])
 
-    return Problem(space, lambda p, rng: [loss(p, int(rng.integers(10, 2**31)))], best, truth=truth)
+    return Problem(space, lambda p, rng: [loss(p, int(rng.integers(10, 2**31)))], 0, truth=truth)
 
 
-def classifiers() -> Problem:
-    svm, neighbours, tree = ({"model": [name]} for name in ("svm", "neighbours", "tree"))
+def network() -> Problem:
     space = {
-        "model": Choice(["svm", "neighbours", "tree"]),
-        "C": Real(1e-3, 1e3, log=True, when=svm),
-        "kernel": Choice(["rbf", "poly", "sigmoid"], when=svm),
-        "gamma": Real(1e-6, 10, log=True, when=svm),
-        "degree": Integer(2, 6, when={"kernel": ["poly"]}),
-        "n_neighbors": Integer(1, 100, log=True, when=neighbours),
-        "weights": Choice(["uniform", "distance"], when=neighbours),
-        "max_depth": Integer(1, 20, when=tree),
-        "min_samples_leaf": Integer(1, 50, log=True, when=tree),
+        "hidden_layer_sizes": Integer(8, 128, log=True),
+        "activation": Choice(["relu", "tanh", "logistic"]),
+        "batch_size": Integer(32, 300, log=True),
+        "alpha": Real(1e-6, 10, log=True),
+        "learning_rate_init": Real(1e-5, 1, log=True),
+        "solver": Choice(["sgd", "adam"]),
+        "momentum": Real(0, 0.99, when={"solver": ["sgd"]}),
+        "beta_1": Real(0, 0.99, when={"solver": ["adam"]}),
     }
-    kinds = {
-        "svm": SVC,
-        "neighbours": KNeighborsClassifier,
-        "tree": functools.partial(DecisionTreeClassifier, random_state=0),
-    }
-
-    def make(params):
-        return kinds[params["model"]](**{name: value for name, value in params.items() if name != "model"})
-
-    return tuning(space, make, *load_digits(return_X_y=True), best=0.02)
+    X, y = shuffle(*load_digits(return_X_y=True), random_state=0)
+    model = functools.partial(MLPClassifier, max_iter=6)
+    return tuning(space, model, lambda m, X, y: log_loss(y, m.predict_proba(X)), X / 16, y)
 
 
-def regression() -> Problem:
+def boosting() -> Problem:
     space = {
-        "kernel": Choice(["rbf", "poly", "sigmoid"]),
-        "C": Real(1e-2, 1e4, log=True),
-        "gamma": Real(1e-2, 1e2, log=True),
-        "epsilon": Real(1e-1, 2e2, log=True),
-        "degree": Integer(1, 4, when={"kernel": ["poly"]}),
-        "coef0": Real(-1, 2, when={"kernel": ["poly", "sigmoid"]}),
+        "learning_rate": Real(1e-2, 1.5, log=True),
+        "max_depth": Integer(1, 8),
+        "min_samples_leaf": Integer(1, 100, log=True),
+        "subsample": Real(0.1, 1),
+        "max_features": Real(0.1, 1),
+        "ccp_alpha": Real(1e-4, 10, log=True),
+        "loss": Choice(["squared_error", "huber"]),
+        "alpha": Real(0.1, 0.99, when={"loss": ["huber"]}),
     }
-    return tuning(space, lambda p: SVR(max_iter=5000, **p), *load_diabetes(return_X_y=True), best=0.49)
+    model, data = functools.partial(GradientBoostingRegressor, n_estimators=10), make_friedman1(1500, random_state=0)
+    return tuning(space, model, lambda m, X, y: 1 - m.score(X, y), *data)
 
 
 def from_pymoo(name: str, front=None, **options) -> Problem:
@@ -199,8 +192,8 @@ ONE = {
     "Rosenbrock, 4 variables": lambda: cube(4, rosenbrock, 0),
     "Ackley, 10 variables": lambda: cube(10, ackley, 0),
     "Rotated ellipsoid, 7 variables": lambda: cube(7, functools.partial(ellipsoid, condition=100), 0),
-    "Classifiers on digits, noisy": classifiers,
-    "SVR on diabetes, noisy": regression,
+    "MLP on digits, noisy": network,
+    "Boosted trees, noisy": boosting,
 }
 LIMITED = {f"5% feasible, {n} variables": functools.partial(constrained, n) for n in (3, 6)}
 CRASHING = {f"25% crashes, {n} variables": functools.partial(crashing, n) for n in (2, 6)}

@@ -18,7 +18,9 @@ def compare(suite: str, strategies: list[str], seeds: range, budget: int) -> dic
     print(f"\n| {suite} | {' | '.join(names)} |\n|{'---|' * (len(names) + 1)}")
     for title, make in SUITES[suite].items():
         problem = make()
-        runs = {s: [record(problem, *ours(problem, VARIANTS.get(s, s), budget, seed)) for seed in seeds] for s in strategies}
+        runs = {
+            s: [record(problem, *ours(problem, VARIANTS.get(s, s), budget, seed)) for seed in seeds] for s in strategies
+        }
         runs |= {peer: [peer_run(title, problem, peer, budget, seed) for seed in seeds] for peer in PEERS}
         curves[title] = mean = {name: mean_regret(runs[name]) for name in names}
         gains.append([speed_up(mean[s], np.min([mean[peer] for peer in PEERS], axis=0)) for s in strategies])

@@ -11,7 +11,7 @@ from cenas_core import Choice, Integer, Optimizer
 
 PEER_RUNS = Path("runs/benchmarks")  # Optuna's runs are slow, so they are kept; delete the folder to run them again
 PEERS = ("GPSampler", "TPESampler")
-warnings.simplefilter("ignore")
+warnings.simplefilter("ignore")  # short trainings do not converge
 
 
 def ours(problem: Problem, strategy, budget: int, seed: int) -> tuple[list, list]:

@@ -10,9 +10,10 @@ from cenas_core.strategies.bayes.features import families
 from cenas_core.strategy import History
 from cenas_core.variables import Array
 
-POOL = 300  # candidates in the first round
-CHILDREN = 100  # in each later one
-ROUNDS = 2
+POOL = 200  # candidates in the first round
+CHILDREN = 50  # in each later one
+ROUNDS = 6
+LEADERS = 6  # the best candidates so far, which are the parents in those rounds
 STEPS = 0.003, 0.3  # the range of step sizes, as shares of each variable's range
 
 
@@ -51,10 +52,10 @@ def best_candidate(
     pool = [breed(parents, mates, POOL - POOL // 20, space, rng), space.sample(POOL // 20, rng)]
     X = history.admit(np.vstack(pool))[0]
     if not len(X):
-        X = history.sample(CHILDREN // 4, rng)
+        X = history.sample(CHILDREN, rng)
     values = worth(X)
     for generation in range(ROUNDS):
-        leaders = X[np.argsort(-values, kind="stable")[:8]]
-        children = history.admit(breed(leaders, leaders, CHILDREN, space, rng, 0.5**generation))[0]
+        leaders = X[np.argsort(-values, kind="stable")[:LEADERS]]
+        children = history.admit(breed(leaders, leaders, CHILDREN, space, rng, 0.2 ** (generation / ROUNDS)))[0]
         X, values = np.vstack([X, children]), np.append(values, worth(children))
     return X[[values.argmax()]]

@@ -11,7 +11,7 @@ from cenas_core.strategy import Points
 from cenas_core.surrogates.gp import GaussianProcess
 from cenas_core.variables import Array
 
-SLOPE = 2.0  # of the logistic curve that stands in for the normal one: it is quicker, and has safer tails
+SLOPE = 2.3  # of the logistic curve that stands in for the normal one: it is quicker, and has safer tails
 DOUBT = 15.0  # how much a target loses for each result that was expected to reach it, and did not
 CAUTION = 0.3  # the failure model's forecast, from 0 to 1, at which a trial is taken to be as likely to fail as not
 RISK = 1.5  # one over the least chance of success that is accepted while there is another candidate
