@@ -1,12 +1,5 @@
-"""An ask/tell optimizer for expensive evaluations. `__init__.pyi` lists the public names."""
+"""An ask/tell optimizer for expensive evaluations. `__init__.pyi` lists the public names, loaded when first used."""
 
 import lazy_loader
 
-_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-
-
-def __getattr__(name: str) -> object:
-    """The first use of a public name loads them all. Until then NumPy is not imported, so `cenas --help` is instant."""
-    if name in __all__:
-        globals().update({public: _load(public) for public in __all__})
-    return _load(name)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,9 +8,8 @@ from .numerics.dominance import trade_off as trade_off
 from .optimizer import Optimizer as Optimizer
 from .problem import Problem as Problem
 from .record import Record as Record
-from .record import Trials as Trials
 from .record import read_journal as read_journal
-from .runner import run as run
+from .runner.loop import run as run
 from .strategies.bayes.strategy import Bayes as Bayes
 from .strategies.cenas.labels import alpha_dominates as alpha_dominates
 from .strategies.cenas.labels import divide_data as divide_data
@@ -37,6 +36,7 @@ from .strategy import Results as Results
 from .strategy import Strategy as Strategy
 from .surrogates.esvm import train_ensemble as train_ensemble
 from .surrogates.rank_svm import fit_ranking as fit_ranking
+from .table import Trials as Trials
 from .trial import Batch as Batch
 from .trial import Exhausted as Exhausted
 from .trial import Trial as Trial

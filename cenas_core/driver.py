@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import threadpoolctl
 
-from cenas_core import events as ev
-from cenas_core.ledger import Delivery, Ledger
 from cenas_core.problem import Problem
+from cenas_core.storage import events as ev
+from cenas_core.storage.ledger import Delivery, Ledger
 from cenas_core.strategy import History, Results, Strategy
 from cenas_core.trial import Trial
 from cenas_core.variables import Array, Real

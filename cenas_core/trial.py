@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import attrs
 
+from cenas_core.plain import plain
 from cenas_core.problem import Values
 from cenas_core.space import Params
-from cenas_core.variables import plain
 
 
 def brief(value: Any, width: int = 60) -> str:

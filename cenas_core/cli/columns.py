@@ -6,7 +6,7 @@ import unicodedata
 
 from cenas_core.cli.sheet import as_cell, tidy
 from cenas_core.problem import Problem
-from cenas_core.record import own_column
+from cenas_core.table import own_column
 
 PREFIXES = ("params_", "values_", "value_", "user_attrs_", "system_attrs_constraints:")
 

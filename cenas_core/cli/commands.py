@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from cenas_core.cli.settings import open_search, view_search
-from cenas_core.record import Record, Trials
+from cenas_core.record import Record
+from cenas_core.table import Trials
 from cenas_core.trial import brief, last_line
 
 
@@ -18,15 +19,15 @@ def run(
     time_limit: float | None,
     quiet: bool,
 ) -> None:
-    from cenas_core import runner
     from cenas_core.cli.program import Program
+    from cenas_core.runner import loop
 
     opt = open_search(search)
     evaluator = Program(program, opt, workers, timeout)
     if unsent := evaluator.command.unsent:
         print(f"No argument gives the program {unsent!r:.300}; write {{{unsent[0]}}} or {{params}}.", file=sys.stderr)
     try:
-        runner.run(opt, evaluator, budget, time_limit=time_limit, progress=not quiet)
+        loop.run(opt, evaluator, budget, time_limit=time_limit, progress=not quiet)
     except RuntimeError as error:  # the advice is for a Python function
         advice = str(error).replace("catch it and return Failed(reason)", 'print {"error": "why"}')
         raise RuntimeError(advice.replace("all raised", "all failed")) from None

@@ -14,9 +14,7 @@ import attrs
 
 from cenas_core.evaluator import Failed, Lost, Outcome, Result
 from cenas_core.optimizer import Optimizer
-from cenas_core.plain import count, seconds
-from cenas_core.processes import ProcessTree, death, worker_environment
-from cenas_core.runner import MAX_WORKERS
+from cenas_core.runner.processes import ProcessTree, checked_limits, death, worker_environment
 from cenas_core.space import unknown
 from cenas_core.trial import Trial, last_line
 
@@ -72,10 +70,7 @@ class _Job:
 
 class Program:
     def __init__(self, words: Sequence[str], opt: Optimizer, workers: int, timeout: float | None) -> None:
-        self.capacity = count(workers, "--workers", 1, MAX_WORKERS)
-        self._timeout = seconds(timeout, "--timeout")
-        if not self._timeout:
-            raise ValueError("--timeout 0 would fail every trial; leave it out for no limit")
+        self.capacity, self._timeout = checked_limits(workers, timeout, "--")
         self.command = Command(words, opt.problem.space.names)
         self._told = opt._problem.told
         self._journal: Path = opt._journal.path  # type: ignore[union-attr]

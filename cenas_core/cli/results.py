@@ -141,9 +141,9 @@ class _Reader:
             ):
                 return None
             params: Params = {}
-            for name in (space.names[j] for j in space._order):
+            for name in space.parents_first:
                 cell, when = cells.get(name, ""), space.variables[name].when
-                if not all(parent in params and params[parent] in values for parent, values in when.items()):
+                if not space.exists(name, params):
                     if cell.lower() not in NOTHING:
                         raise ValueError(f"leave it empty: {name!r} exists only when {when}")
                 elif not cell and status in FAILED and not self.choices.get(name, {}).get(""):

@@ -11,16 +11,16 @@ from typing import Any
 
 import attrs
 
-from cenas_core import events as ev
 from cenas_core import strategies
 from cenas_core.cli.text import read_text, undecoded
-from cenas_core.journal import Journal, MemoryJournal
 from cenas_core.optimizer import Optimizer
 from cenas_core.plain import count, number
 from cenas_core.problem import Limits, Problem
 from cenas_core.record import Record, read_journal
-from cenas_core.redeclare import redeclare
 from cenas_core.space import Params, Space, unknown
+from cenas_core.storage import events as ev
+from cenas_core.storage.journal import Journal, MemoryJournal
+from cenas_core.storage.redeclare import redeclare
 from cenas_core.variables import Choice, Variable
 
 KEYS = ("journal", "objectives", "known", "constraints", "strategy", "seed", "space")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from cenas_core.problem import Problem
-from cenas_core.record import own_column
+from cenas_core.table import own_column
 from cenas_core.trial import Trial
 
 MAX_ROWS = 100_000

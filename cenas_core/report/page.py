@@ -11,11 +11,11 @@ from pathlib import Path
 import plotly.graph_objects as go
 import plotly.offline
 
-from cenas_core.record import Trials
 from cenas_core.report import diagnostics, importance, style
 from cenas_core.report.front import MAX_AXES, plot_front, plot_parallel
 from cenas_core.report.progress import plot_progress
 from cenas_core.report.snapshot import Search, Snapshot, snapshot
+from cenas_core.table import Trials
 from cenas_core.trial import brief
 
 MAX_ROWS = 200  # of the front's table

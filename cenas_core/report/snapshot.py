@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 
 from cenas_core.numerics import dominance
-from cenas_core.record import Record, Trials, front_rows, read_journal
+from cenas_core.record import Record, front_rows, read_journal
+from cenas_core.table import Trials
 from cenas_core.variables import Array
 
 

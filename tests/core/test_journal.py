@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.reliability import fuzz, machine
-from cenas_core import Optimizer, Real, events, read_journal
+from cenas_core import Optimizer, Real, read_journal
+from cenas_core.storage import events
 
 
 def reopen(path):

@@ -91,7 +91,7 @@ def test_a_used_up_space_is_a_normal_end_and_trials_asked_by_hand_are_left(capsy
 
 def test_no_trial_starts_after_the_time_limit(monkeypatch):
     clock = [0]
-    monkeypatch.setattr("cenas_core.runner.time", types.SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr("cenas_core.runner.loop.time", types.SimpleNamespace(monotonic=lambda: clock[0]))
 
     def answer(trial):
         clock[0] += 4
@@ -135,7 +135,7 @@ def test_quick_errors_do_not_condemn_a_function_whose_good_trials_are_slow():
 
 
 def test_a_result_is_not_lost_to_its_info_or_silently_to_a_full_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr("cenas_core.journal.MAX_LINE", 1000)
+    monkeypatch.setattr("cenas_core.storage.journal.MAX_LINE", 1000)
     with pytest.warns(UserWarning, match="kept without its info"):
         run(opt := line(tmp_path / "j"), lambda p: Result(7, {"log": "x" * 1000}), 1)
     assert opt.best().values == {"f": 7}

@@ -8,7 +8,8 @@ from pathlib import Path
 import filelock
 import pytest
 
-from cenas_core import Integer, Optimizer, journal, read_journal
+from cenas_core import Integer, Optimizer, read_journal
+from cenas_core.storage import journal
 
 
 def reopen(path):

@@ -5,9 +5,9 @@ import uuid
 
 import msgspec
 
-from cenas_core import events as ev
-from cenas_core.ledger import Ledger
 from cenas_core.problem import Problem, Values
+from cenas_core.storage import events as ev
+from cenas_core.storage.ledger import Ledger
 from cenas_core.trial import Trial
 
 CARRY_OVER = (

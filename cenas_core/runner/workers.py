@@ -14,13 +14,13 @@ from typing import Any
 import cloudpickle
 
 from cenas_core.evaluator import Failed, Lost, Outcome, attempt
-from cenas_core.processes import ProcessTree, death, worker_environment
+from cenas_core.runner.processes import ProcessTree, death, worker_environment
 from cenas_core.space import Params
 from cenas_core.trial import Trial
 
 POLL = 0.1  # seconds between looks at the clock, and at workers whose pipe outlives them in their children
 # A new interpreter: a fork would break CUDA and threads, and multiprocessing's spawn would run the user's script again.
-START = "import sys; sys.path[:] = sys.argv[2:]; from cenas_core.workers import serve; serve(int(sys.argv[1]))"
+START = "import sys; sys.path[:] = sys.argv[2:]; from cenas_core.runner.workers import serve; serve(int(sys.argv[1]))"
 
 
 class InProcess:

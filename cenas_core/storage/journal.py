@@ -14,7 +14,7 @@ from typing import BinaryIO
 import filelock
 import msgspec
 
-from cenas_core.events import FORMAT, Event
+from cenas_core.storage.events import FORMAT, Event
 
 MAX_LINE = 64 * 2**20
 PATIENCE = 60  # seconds of waiting for the lock before the user is told

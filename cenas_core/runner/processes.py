@@ -10,7 +10,9 @@ from typing import Any
 import psutil
 
 from cenas_core.evaluator import Failed, Lost
+from cenas_core.plain import count, seconds
 
+MAX_WORKERS = 1024
 THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")  # torch follows OMP
 
 
@@ -64,6 +66,13 @@ def death(returncode: int) -> Failed | Lost:
     if name in ("SIGTERM", "SIGINT", "SIGHUP"):
         return Lost(reason)
     return Failed(f"{reason} ({signal.strsignal(-returncode)})")
+
+
+def checked_limits(workers: int, timeout: float | None, prefix: str = "") -> tuple[int, float]:
+    """How many processes run at once, and the seconds that each may take. `prefix` makes the names options."""
+    if not (limit := seconds(timeout, f"{prefix}timeout")):
+        raise ValueError(f"{prefix}timeout=0 would fail every trial; leave it out for no limit")
+    return count(workers, f"{prefix}workers", 1, MAX_WORKERS), limit
 
 
 def worker_environment(workers: int) -> Mapping[str, str]:

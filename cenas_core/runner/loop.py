@@ -1,23 +1,22 @@
 """`run`: the loop of asking, evaluating and telling, which survives whatever an evaluation does."""
 
 import math
-import signal
 import sys
-import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from types import FrameType
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from cenas_core.evaluator import Evaluator, Failed, Lost, Outcome, Result
 from cenas_core.optimizer import Lease, Optimizer
 from cenas_core.plain import count, seconds
+from cenas_core.runner.processes import checked_limits
+from cenas_core.runner.progress import Progress
+from cenas_core.runner.signals import Signals
+from cenas_core.runner.workers import InProcess, Workers
 from cenas_core.space import Params
 from cenas_core.trial import Exhausted, Trial
 
-MAX_WORKERS = 1024
 SUSPECT = 8  # first trials that must all raise before a run stops; two more for each further worker
 
 
@@ -36,14 +35,12 @@ def run(
     `evaluate` maps params to values or to a Result. It runs in this process, unless `workers` or `timeout` (seconds
     for one trial) is given. Or it is an Evaluator, which is closed at the end.
     """
-    from cenas_core.progress import Progress  # with tqdm and psutil, a tenth of the time of `cenas ask`
-
     if not isinstance(opt, Optimizer):
         raise TypeError(f"run takes an Optimizer and then what evaluates its trials, not {opt!r:.80}")
     deadline = time.monotonic() + seconds(time_limit, "time_limit")
     most = math.inf if budget is None else count(budget, "budget")
     evaluator = _evaluator(evaluate, workers, timeout)
-    with _Signals() as signals, opt.lease() as lease, Progress(opt, budget, progress) as bar:
+    with Signals() as signals, opt.lease() as lease, Progress(opt, budget, progress) as bar:
         loop = _Loop(opt, lease, evaluator, bar.count)
         try:
             ending = loop.run(most, deadline, signals)
@@ -60,8 +57,6 @@ def run(
 
 
 def _evaluator(evaluate: Any, workers: int | None, timeout: float | None) -> Evaluator:
-    from cenas_core.workers import InProcess, Workers
-
     methods = all(hasattr(evaluate, name) for name in ("submit", "wait", "close"))  # reading `capacity` may start work
     if methods and not isinstance(evaluate, type):
         if workers is not None or timeout is not None:
@@ -74,9 +69,7 @@ def _evaluator(evaluate: Any, workers: int | None, timeout: float | None) -> Eva
         )
     if workers is None and timeout is None:
         return InProcess(evaluate)
-    if not (limit := seconds(timeout, "timeout")):
-        raise ValueError("timeout=0 would fail every trial; leave it out for no limit")
-    return Workers(evaluate, 1 if workers is None else count(workers, "workers", 1, MAX_WORKERS), limit)
+    return Workers(evaluate, *checked_limits(1 if workers is None else workers, timeout))
 
 
 class _Loop:
@@ -87,7 +80,7 @@ class _Loop:
         self.proven = False  # a trial has ended in another way
         self.suspect = False  # so many have raised that no more are started
 
-    def run(self, budget: float, deadline: float, signals: "_Signals") -> str:
+    def run(self, budget: float, deadline: float, signals: Signals) -> str:
         """Returns what the user should know about the way that it ended."""
         ending, started = "", False
         while True:
@@ -158,39 +151,3 @@ class _Loop:
         self.settle(pair for pair in self.evaluator.close() or () if pair[0].id in self.running)
         if self.blames_evaluate():
             self.lease.reopen([trial for trial, _ in self.raised])
-
-
-class _Signals(ExitStack):
-    """Holds Ctrl-C and SIGTERM back while results are recorded and workers are stopped, and makes SIGTERM an exit."""
-
-    def __enter__(self) -> "_Signals":
-        self._allowed = False
-        self._held: list[int] = []
-        self._handlers: dict[int, Any] = {}
-        self.callback(self._deliver)
-        for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                self._handlers[number] = signal.signal(number, self._receive)
-                self.callback(signal.signal, number, self._handlers[number])
-        return self
-
-    def _receive(self, number: int, frame: FrameType | None) -> None:
-        self._held.append(number)
-        if self._allowed or len(self._held) > 2:  # a user who insists is heard, whatever is stuck
-            self._deliver(frame)
-
-    def _deliver(self, frame: FrameType | None = None) -> None:
-        if self._held:
-            number, self._held = self._held[0], []
-            if not callable(self._handlers[number]):
-                raise SystemExit(128 + number)
-            self._handlers[number](number, frame)
-
-    @contextmanager
-    def allowed(self) -> Iterator[None]:
-        self._allowed = True
-        try:
-            self._deliver()
-            yield
-        finally:
-            self._allowed = False
