@@ -49,10 +49,14 @@ def ranks(F: Array, violation: Array | None = None) -> Array:
 
 
 def hypervolume(F: Array, reference: Array) -> float:
+    """Exact where that takes seconds, and otherwise an estimate: the exact one would never end, nor heed Ctrl-C."""
     F = F[(reference > F).all(axis=1)]
-    if F.shape[1] == 1 or not len(F):
+    if (m := F.shape[1]) == 1 or not len(F):
         return float((reference - F).max(initial=0))
-    return float(_moocore().hypervolume(F, ref=reference))
+    if m <= 4 or len(F) <= 10 ** (1 + 4 / (m - 4)):  # 1,000 points of 6 objectives, 100 of 8, and 21 of 16
+        return float(_moocore().hypervolume(F, ref=reference))
+    sides = reference - F.min(axis=0)
+    return float(_moocore().hv_approx((F - reference) / sides, ref=np.zeros(m)) * sides.prod())
 
 
 def crowding(F: Array) -> Array:

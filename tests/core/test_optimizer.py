@@ -1,5 +1,6 @@
 """Each method of Optimizer, against answers worked out by hand."""
 
+import itertools
 import math
 
 import numpy as np
@@ -86,6 +87,15 @@ def test_front_best_knee_and_hypervolume(make):
     opt.retract(1, "bad mesh")
     assert ids(opt.front()) == [2, 3, 0]
     assert (opt.trials[1].status, opt.trials[1].values, opt.trials[1].error) == ("failed", {}, "bad mesh")
+
+
+def test_the_hypervolume_of_many_objectives_comes_in_time():
+    """Each point is a box of sides 1 or 2, and together they hold the cells that have at most two sides beyond 1."""
+    opt = Optimizer({"x": Integer(0, 999)}, {f"f{j}": "max" for j in range(12)}, strategy="random")
+    units = 10.0 ** np.linspace(-6, 6, 12)
+    for x, pair in enumerate(itertools.combinations(range(12), 2)):
+        opt.add({"x": x}, units * (1 + np.isin(range(12), pair)))
+    assert opt.hypervolume([0] * 12) == pytest.approx(1 + 12 + 66, rel=0.05)
 
 
 def test_best_says_why_there_is_none(make):
