@@ -4,6 +4,7 @@ import codecs
 import gc
 import json
 import os
+import sys
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
@@ -34,6 +35,15 @@ def _is_whole(text: bytes) -> bool:
     except (ValueError, RecursionError):
         return False
     return text.startswith(b"{")
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # where fsync leaves the bytes in the drive's own cache
+        import fcntl
+
+        with suppress(OSError):  # a network share may not know it
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 class MemoryJournal:
@@ -176,7 +186,7 @@ class Journal:
             with open(self.path, "ab") as file:
                 file.write(line)
                 file.flush()
-                os.fsync(file.fileno())
+                _sync(file.fileno())
         except OSError:
             with suppress(OSError):  # what stays is a torn line, which the next writer drops
                 os.truncate(self.path, self._offset)
@@ -185,7 +195,7 @@ class Journal:
             with suppress(OSError):  # Windows and some network file systems cannot sync a folder
                 folder = os.open(self.path.parent, os.O_RDONLY)
                 try:
-                    os.fsync(folder)
+                    _sync(folder)
                 finally:
                     os.close(folder)
             self._named = True

@@ -7,6 +7,7 @@ import os
 import resource
 import shutil
 import signal
+import types
 import typing
 import warnings
 from pathlib import Path
@@ -91,6 +92,16 @@ def test_what_was_synced_holds_every_acknowledged_result(tmp_path, monkeypatch):
         opt.tell(opt.ask(), value)
         assert values(read_journal(disk)) == list(range(value + 1))
     assert named == [True]
+
+
+def test_on_macos_the_drive_is_told_to_empty_its_cache(path, monkeypatch):
+    opt, calls = reopen(path), []
+    trial = opt.ask()
+    monkeypatch.setattr("cenas_core.storage.journal.sys", types.SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("fcntl.fcntl", lambda descriptor, command: calls.append((os.fstat(descriptor).st_ino, command)))
+    opt.tell(trial, 13)
+    assert (path.stat().st_ino, 51) in calls
 
 
 def test_a_crash_at_any_byte_of_a_line(path, monkeypatch):
