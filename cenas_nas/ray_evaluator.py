@@ -10,7 +10,7 @@ import tempfile
 import time
 import warnings
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -92,6 +92,14 @@ def ray_cluster(address: str | None = None) -> Iterator[None]:
         _users.remove(user)
         if not _users:
             _connection.close()
+
+
+def room_on(node: Mapping[str, float], needs: Mapping[str, float]) -> int:
+    """How many actors fit on a node. Ray never makes up one actor's fraction of a GPU from the remains of two."""
+    room, gpus = node.get("CPU", 0) / needs["CPU"], node.get("GPU", 0)
+    if share := needs["GPU"]:
+        room = min(room, gpus * int(1 / share + 1e-9) if share < 1 else gpus / share)
+    return int(room + 1e-9)
 
 
 class _Worker:
@@ -177,8 +185,7 @@ class RayEvaluator:
         self._staff()
 
     def _room(self) -> int:
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        return sum(int(min(node.get(r, 0) / n for r, n in self._needs.items() if n) + 1e-9) for node in nodes)
+        return sum(room_on(node["Resources"], self._needs) for node in ray.nodes() if node["Alive"])
 
     def _staff(self) -> None:
         """Starts actors where there is room."""

@@ -10,7 +10,7 @@ import pytest
 import ray
 
 from cenas_core import Integer, Optimizer, Result, run
-from cenas_nas.ray_evaluator import RayEvaluator, ray_cluster
+from cenas_nas.ray_evaluator import RayEvaluator, ray_cluster, room_on
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 
@@ -92,6 +92,11 @@ def test_a_setup_that_raises_blames_no_trial():
 def test_what_the_cluster_cannot_offer_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         RayEvaluator(len, **options)
+
+
+@pytest.mark.parametrize(("gpus", "room"), [(0, 8), (0.1, 8), (1 / 3, 6), (0.4, 4), (0.6, 2), (1, 2), (2, 1), (3, 0)])
+def test_a_fraction_lies_within_one_gpu(gpus, room):
+    assert room_on({"CPU": 8, "GPU": 2}, {"CPU": 1, "GPU": gpus}) == room
 
 
 def test_a_wait_for_resources_that_others_hold_is_explained(monkeypatch):
