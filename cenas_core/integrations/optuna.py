@@ -83,20 +83,22 @@ class CenasSampler(optuna.samplers.BaseSampler):
         return optuna.samplers.RandomSampler(seed).sample_independent(study, trial, param_name, param_distribution)
 
     def _follow(self, study: optuna.Study, current: FrozenTrial) -> "_Mirror | None":
-        trials = [trial for trial in study.get_trials(deepcopy=False) if trial.number != current.number]
-        complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
-        mirror = self._mirror if self._mirror and self._mirror.study == study.study_name else None
-        if not mirror or not all(mirror.fits(trial) for trial in complete if trial.number not in mirror.finished):
+        trials = optuna.Study.get_trials(study, deepcopy=False)  # Hyperband's own method would give one bracket only
+        name = study.study_name, trials and trials[0].datetime_start  # a sampler may serve two studies of one name
+        mirror = self._mirror if self._mirror and self._mirror.study == name else None
+        if not mirror or not all(mirror.fits(t) for t in mirror.unseen(trials) if t.state == TrialState.COMPLETE):
+            complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
             parameters = self._declared or infer(complete)
             limits = sorted({name for trial in complete for name in trial.constraints})
             if not parameters:
                 mirror = None
             elif not mirror or (parameters, limits) != (mirror.parameters, mirror.limits):
                 fixed = {n: t.params[n] for t in complete for n, d in t.distributions.items() if d.single()}
-                mirror = _Mirror(study, parameters, limits, self._known, fixed, self._strategy, self._seed_for(current))
+                goals, seed = study.directions, self._seed_for(current)
+                mirror = _Mirror(name, goals, parameters, limits, self._known, fixed, self._strategy, seed)
         self._mirror = mirror
         if mirror:
-            mirror.catch_up(trials)
+            mirror.catch_up([trial for trial in mirror.unseen(trials) if trial.number != current.number])
         return mirror
 
 
@@ -105,7 +107,8 @@ class _Mirror:
 
     def __init__(
         self,
-        study: optuna.Study,
+        study: object,
+        goals: Sequence[optuna.study.StudyDirection],
         parameters: dict[str, Parameter],
         limits: list[str],
         known: Formulas,
@@ -113,13 +116,13 @@ class _Mirror:
         strategy: Strategy[Any],
         seed: int | None,
     ) -> None:
-        self.study, self.parameters, self.limits, self.fixed = study.study_name, parameters, limits, fixed
-        self.objectives = [f"<objective {i}>" for i in range(len(study.directions))]
+        self.study, self.parameters, self.limits, self.fixed = study, parameters, limits, fixed
+        self.objectives = [f"<objective {i}>" for i in range(len(goals))]
         if not set(known) <= set(range(len(self.objectives))):
             raise ValueError(f"known maps an objective's position, from 0 to {len(self.objectives) - 1}, to a formula")
         self.opt = Optimizer(
             {name: parameter.variable() for name, parameter in parameters.items()},
-            {name: goal.name[:3].lower() for name, goal in zip(self.objectives, study.directions, strict=True)},
+            {name: goal.name[:3].lower() for name, goal in zip(self.objectives, goals, strict=True)},
             known={self.objectives[i]: functools.partial(self._compute, formula) for i, formula in known.items()},
             constraints={f"<constraint {name}>": (None, 0) for name in limits},
             strategy=strategy,
@@ -128,6 +131,14 @@ class _Mirror:
         self.told = self.opt._problem.told
         self.pending: dict[int, Trial] = {}
         self.finished: set[int] = set()
+        self._open: list[int] = []  # the numbers below `_seen` that had not finished when it last looked
+        self._seen = 0
+
+    def unseen(self, trials: Sequence[FrozenTrial]) -> list[FrozenTrial]:
+        """Those whose end it has not recorded, found without going through the whole study."""
+        numbers = [*self._open, *range(self._seen, len(trials))]
+        self._open, self._seen = [number for number in numbers if number not in self.finished], len(trials)
+        return [trials[number] for number in self._open]
 
     def _theirs(self, params: Params) -> Params:
         return {name: self.parameters[name].theirs(value) for name, value in params.items()}
@@ -155,8 +166,6 @@ class _Mirror:
 
     def catch_up(self, trials: Sequence[FrozenTrial]) -> None:
         for trial in trials:
-            if trial.number in self.finished:
-                continue
             if trial.state.is_finished():
                 self._finish(trial)
                 self.finished.add(trial.number)

@@ -85,6 +85,26 @@ def test_two_processes_with_one_seed_see_each_others_running_trials():
     assert sorted(studies[i % 2].ask(space).params["n"] for i in range(10)) == list(range(10))
 
 
+def test_under_hyperband_the_strategy_hears_of_every_bracket():
+    def objective(trial):
+        trial.report(x := trial.suggest_float("x", 0, 1), 0)
+        trial.should_prune()  # which sets the brackets up
+        return x
+
+    study = study_with()
+    study.pruner = optuna.pruners.HyperbandPruner(1, 81)
+    study.optimize(objective, 20)
+    assert [trial.status for trial in mirrored(study).trials] == ["done"] * 20 + ["pending"]
+
+
+def test_a_sampler_that_is_used_again_forgets_the_first_study():
+    first, second = study_with(search_space=SPACE), study_with()
+    second.sampler = first.sampler
+    for study, value in [(first, 1), (first, 2), (second, 3)]:
+        study.tell(study.ask(SPACE), value)
+    assert [trial.values for trial in mirrored(second).trials] == [{"<objective 0>": 3}, {}]
+
+
 def test_fixed_values_are_recorded_as_they_were_tried():
     study = study_with(search_space=SPACE)
     study.enqueue_trial({"x": 0.5})
