@@ -119,9 +119,9 @@ class GaussianProcess:
         return gaps if np.isinf(offset) else np.log(np.maximum(gaps + offset, 1e-30))
 
     def predict(self, X: Array) -> tuple[Array, Array]:
-        """The mean and the deviation, without noise."""
+        """The mean and the deviation of a result at each row."""
         kernel, S = self._kernel, X * X
         V = kernel.parts(X, self._X)[0] @ self._R.T
         variance = 2 + (kernel.linear * S + kernel.squared * S * S) @ kernel.weights - np.einsum("ij,ij->i", V, V)
         mean = self._expected(X) + V[:, : len(self._white)] @ self._white
-        return mean, self._amplitude * np.sqrt(np.maximum(variance, 1e-14))
+        return mean, self._amplitude * np.sqrt(np.maximum(variance, 1e-14) + kernel.noise)

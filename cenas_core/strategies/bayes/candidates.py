@@ -39,7 +39,7 @@ def breed(parents: Array, mates: Array, count: int, space: Space, rng: np.random
     X = np.where(rng.random(X.shape) < rng.choice([0, 0, 0.2, 0.5], (count, 1)), other, X)
     if space.discrete.any():
         X = np.where(space.discrete | ~space.active(X), variation.mutate(X, space, rng, extra=0.5), X)
-    step = reach * np.exp(rng.uniform(*np.log(STEPS), (count, 1)))
+    step = reach * STEPS[0] * (STEPS[1] / STEPS[0]) ** rng.random((count, 1))
     moved = (rng.random(X.shape) < len(space) ** -rng.random((count, 1))) & ~space.categorical
     return X + moved * step * space.width * rng.standard_normal(X.shape)
 

@@ -13,6 +13,7 @@ from cenas_core.variables import Array
 
 SLOPE = 2.3  # of the logistic curve that stands in for the normal one: it is quicker, and has safer tails
 DOUBT = 15.0  # how much a target loses for each result that was expected to reach it, and did not
+NAIVE = 6  # the first results, of which nothing could be expected
 CAUTION = 0.3  # the failure model's forecast, from 0 to 1, at which a trial is taken to be as likely to fail as not
 RISK = 1.5  # one over the least chance of success that is accepted while there is another candidate
 LIMITS = 8  # the told limits that get a model: those broken most often
@@ -29,13 +30,13 @@ class Forecast:
     """A model for each told objective and limit, and one for failure. Formulas are computed, never modelled."""
 
     def __init__(
-        self, problem: Problem, features: Features, known: Points, pending: Array, settings: Mapping, tune: bool
+        self, problem: Problem, features: Features, seen: Points, pending: Array, settings: Mapping, tune: bool
     ) -> None:
         self._problem, self._features, self._pending = problem, features, pending
-        self._done = done = known[~known.failed]
+        self._done = done = seen[~seen.failed]
         self._past = features.formulas(done.X)
-        P, waiting = features(known.X, self._past), features(pending, self._past)
-        visited = np.vstack([P[known.failed], waiting])
+        P, waiting = features(seen.X, self._past), features(pending, self._past)
+        visited = np.vstack([P[seen.failed], waiting])
         self.settings: dict[str, Array] = {}
 
         def fit(name: str, X: Array, y: Array, visited: Array, warp: bool = True) -> GaussianProcess:
@@ -46,11 +47,11 @@ class Forecast:
             return model
 
         told = np.flatnonzero(~problem.known_F)
-        self._objectives = {j: fit(f"f{j}", P[~known.failed], done.F[:, j], visited) for j in told}
+        self._objectives = {int(j): fit(f"f{j}", P[~seen.failed], done.F[:, j], visited) for j in told}
         told = np.flatnonzero(~problem.known_G)
         told = told[np.argsort((done.G[:, told] <= 0).sum(axis=0), kind="stable")[:LIMITS]]
-        self._limits = [fit(f"g{j}", P[~known.failed], done.G[:, j], P[:0], warp=False) for j in told]
-        self._failure = fit("failure", P, known.failed - CAUTION, P[:0], warp=False) if known.failed.any() else None
+        self._limits = [fit(f"g{j}", P[~seen.failed], done.G[:, j], P[:0], warp=False) for j in told]
+        self._failure = fit("failure", P, seen.failed - CAUTION, P[:0], warp=False) if seen.failed.any() else None
 
     def aim(self, front: Array, rng: np.random.Generator) -> None:
         """Sets the targets beyond a front, which is empty while no result is feasible."""
@@ -62,7 +63,7 @@ class Forecast:
             self._weights *= np.where(above_floors(self._targets[:, told], done.F[:, told]), 1, 1e-6)
             # Where the models keep promising what does not come, as past the end of a front, believe them less.
             foreseen = {j: model.foreseen for j, model in self._objectives.items()}
-            expected = self._chances(foreseen, done.F)[6:] * (done.violation[6:, None] == 0)
+            expected = self._chances(foreseen, done.F)[NAIVE:] * (done.violation[NAIVE:, None] == 0)
             self._weights /= 1 + DOUBT * expected.sum(axis=0)
         if len(self._pending):  # a target counts only if no pending trial will reach it
             self._weights *= (1 - 0.99 * self._reaches(self._pending)).prod(axis=0, dtype=float)
@@ -89,6 +90,6 @@ class Forecast:
         with np.errstate(over="ignore"):
             for j, (mean, deviation) in predictions.items():
                 against *= odds(mean, deviation, self._objectives[j].warp(self._targets[:, j]))
-        for j in np.flatnonzero(self._problem.known_F):
+        for j in np.flatnonzero(self._problem.known_F).tolist():
             against[~(F[:, [j]] <= self._targets[:, j])] = np.inf
         return np.reciprocal(against, out=against)

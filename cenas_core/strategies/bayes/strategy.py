@@ -7,7 +7,6 @@ import numpy as np
 
 from cenas_core.numerics import dominance
 from cenas_core.problem import Problem
-from cenas_core.space import Space
 from cenas_core.strategies import options
 from cenas_core.strategies.bayes.candidates import best_candidate, first_design
 from cenas_core.strategies.bayes.features import Features
@@ -18,6 +17,7 @@ from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.variables import Array
 
 TRAINING = 200  # the most results that the models learn from, which bounds the time of an ask
+HUGE = 1e100  # values are clipped to this, so that their squares are finite
 PENDING = 64  # the most pending trials that they allow for
 FRONT = 500  # the most points of the front that targets are placed by
 
@@ -41,36 +41,15 @@ class Bayes:
         return State(problem, Features(problem))
 
     def propose(self, state: State, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
-        problem = history.problem
         if state.search:
             return SAACMES().propose(state.search, history, pending, n, rng)
         if len(history) + len(pending) < self.first_points - 2:
-            return Proposal(first_design(problem.space, self.first_points, rng))
-        violation = history.violation
-        if np.isfinite(violation).sum() < 3:
+            return Proposal(first_design(history.problem.space, self.first_points, rng))
+        if (~history.failed).sum() < 3:
             return Proposal(history.sample(n, rng))
         if self.handover and _outgrown(history):
-            best = history.X[history.best(10 + 2 * len(problem.space))]
-            start = np.array([best[0], np.sqrt(((best - best[0]) ** 2).mean(axis=0)) + 1e-4 * problem.space.width])
-            proposal = SAACMES().propose(SAACMES().start_at(problem, *start), history, pending, n, rng)
-            return attrs.evolve(proposal, note={**proposal.note, "handover": start})
-
-        leaders = np.flatnonzero(violation == violation.min())
-        leaders = leaders[dominance.nondominated(history.F[leaders])]
-        rows = _training_rows(history, leaders, problem.space, rng)
-        known = _tamed(history[rows])
-        tune = len(history) >= min(last := state.settings.get("tuned", 0), 240) / 12 + last
-        forecast = Forecast(problem, state.features, known, pending[-PENDING:], state.settings, tune)
-        front = np.union1d(rng.permutation(leaders)[:FRONT], np.intersect1d(rows, leaders))
-        forecast.aim(np.minimum(history.F[front[violation[front] == 0]], np.nanmax(known.F, axis=0)).clip(-1e100), rng)
-
-        rank = dominance.ranks(known.F, known.violation)
-        if problem.n_objectives == 1 or violation.min():
-            parents = known.X[np.argsort(rank, kind="stable")[[0, 0, 0, 1, 2]]]
-        else:
-            parents = known.X[rank == 0]
-        X = best_candidate(forecast.worth, parents, known.X[rank <= 1], history, rng)
-        return Proposal(X, forecast.settings | ({"tuned": np.array(len(history))} if tune else {}))
+            return _hand_over(history, pending, n, rng)
+        return _most_promising(state, history, pending, rng)
 
     def update(self, state: State, results: Results) -> State:
         note = results.note or {}
@@ -85,29 +64,57 @@ class Bayes:
         )
 
 
+def _most_promising(state: State, history: History, pending: Array, rng: np.random.Generator) -> Proposal:
+    problem, violation = history.problem, history.violation
+    leaders = np.flatnonzero(violation == violation.min())
+    leaders = rng.permutation(leaders[dominance.nondominated(history.F[leaders])])[:FRONT]
+    seen = _tamed(history[_training_rows(history, leaders)])
+
+    tuned = int(state.settings.get("tuned", 0))
+    tune = len(history) >= tuned + min(tuned / 12, 20)  # tuning is the costly step, and few new results change little
+    forecast = Forecast(problem, state.features, seen, pending[-PENDING:], state.settings, tune)
+    front = history.F[leaders[violation[leaders] == 0]]
+    forecast.aim(front.clip(-HUGE, np.nanmax(seen.F, axis=0)), rng)
+
+    rank = dominance.ranks(seen.F, seen.violation)
+    spread = problem.n_objectives > 1 and len(front)
+    parents = seen.X[rank == 0] if spread else seen.X[np.argsort(rank, kind="stable")[[0, 0, 0, 1, 2]]]
+    X = best_candidate(forecast.worth, parents, seen.X[rank <= 1], history, rng)
+    return Proposal(X, forecast.settings | ({"tuned": np.array(len(history))} if tune else {}))
+
+
+def _hand_over(history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
+    """The first generation of s*ACM-ES, around the best point and as wide as the next best lie."""
+    space = history.problem.space
+    best = history.X[history.best(10 + 2 * len(space))]
+    start = np.array([best[0], np.sqrt(((best - best[0]) ** 2).mean(axis=0)) + 1e-4 * space.width])
+    proposal = SAACMES().propose(SAACMES().start_at(history.problem, *start), history, pending, n, rng)
+    return attrs.evolve(proposal, note={**proposal.note, "handover": start})
+
+
 def _outgrown(history: History) -> bool:
     """A Gaussian process stalls in a narrow valley, which a covariance matrix learns."""
     space = history.problem.space
-    continuous = (space.levels <= 1).all() and not (space.conditional | space.categorical).any()
+    continuous = not ((space.levels > 1) | space.conditional | space.categorical).any()
     return continuous and history.problem.n_objectives == 1 and len(history) >= 200 + 5 * len(space)
 
 
-def _training_rows(history: History, leaders: Array, space: Space, rng: np.random.Generator) -> Array:
-    """All results while they are few. Then the newest, some of the front, and those nearest to one point of it."""
+def _training_rows(history: History, leaders: Array) -> Array:
+    """All results while they are few. Then the newest, some of the front, and those nearest to its first point."""
     if len(history) <= TRAINING:
         return np.arange(len(history))
-    leaders = rng.permutation(leaders)[: TRAINING // 5]
+    space, leaders = history.problem.space, leaders[: TRAINING // 5]
     offsets = history.X - history.X[leaders[0]]
     offsets[:, space.categorical] = 0.4 * space.width[space.categorical] * (offsets[:, space.categorical] != 0)
     distance = offsets**2 @ space.width**-2.0
     distance[leaders] = distance[-TRAINING // 5 :] = -1
-    distance[np.flatnonzero(~history.failed)[-3:]] = -1
+    distance[np.flatnonzero(~history.failed)[-3:]] = -1  # enough to fit, however many have failed
     return np.sort(np.argpartition(distance, TRAINING)[:TRAINING])
 
 
 def _tamed(points: Points) -> Points:
     """With penalty values, such as 1e9 for a diverged run, brought near enough to leave the others their detail."""
-    F, G = points.F.clip(-1e100, 1e100), points.G.clip(-1e100, 1e100)
+    F, G = points.F.clip(-HUGE, HUGE), points.G.clip(-HUGE, HUGE)
     for column in F.T:
         low, values = np.nanmin(column), np.unique(column[~points.failed])
         if len(values) > 2:

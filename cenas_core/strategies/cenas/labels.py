@@ -30,7 +30,7 @@ def label_samples(F: Array, references: Array, imbalance_limit: float = 4) -> tu
     """
 
     def labels(alpha: float) -> Array:
-        return ~alpha_dominates(references, F, alpha).any(axis=0)
+        return alpha_dominates(references, F, alpha).sum(axis=0) == 0
 
     best, chosen = labels(0), 0.0
     extreme = 1 if best.mean() > 0.5 else -1 / max(F.shape[1] - 1, 1)  # at either, the objectives collapse into one
