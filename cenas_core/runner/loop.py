@@ -10,10 +10,7 @@ from typing import Any
 from cenas_core.evaluator import Evaluator, Failed, Lost, Outcome, Result
 from cenas_core.optimizer import Lease, Optimizer
 from cenas_core.plain import count, seconds
-from cenas_core.runner.processes import checked_limits
-from cenas_core.runner.progress import Progress
 from cenas_core.runner.signals import Signals
-from cenas_core.runner.workers import InProcess, Workers
 from cenas_core.space import Params
 from cenas_core.trial import Exhausted, Trial
 
@@ -35,6 +32,8 @@ def run(
     `evaluate` maps params to values or to a Result. It runs in this process, unless `workers` or `timeout` (seconds
     for one trial) is given. Or it is an Evaluator, which is closed at the end.
     """
+    from cenas_core.runner.progress import Progress  # here, since tqdm and psutil would add a fifth to the import
+
     if not isinstance(opt, Optimizer):
         raise TypeError(f"run takes an Optimizer and then what evaluates its trials, not {opt!r:.80}")
     deadline = time.monotonic() + seconds(time_limit, "time_limit")
@@ -57,6 +56,8 @@ def run(
 
 
 def _evaluator(evaluate: Any, workers: int | None, timeout: float | None) -> Evaluator:
+    from cenas_core.runner.workers import InProcess, Workers
+
     methods = all(hasattr(evaluate, name) for name in ("submit", "wait", "close"))  # reading `capacity` may start work
     if methods and not isinstance(evaluate, type):
         if workers is not None or timeout is not None:
@@ -69,7 +70,7 @@ def _evaluator(evaluate: Any, workers: int | None, timeout: float | None) -> Eva
         )
     if workers is None and timeout is None:
         return InProcess(evaluate)
-    return Workers(evaluate, *checked_limits(1 if workers is None else workers, timeout))
+    return Workers(evaluate, 1 if workers is None else workers, timeout)
 
 
 class _Loop:

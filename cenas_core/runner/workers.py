@@ -14,7 +14,7 @@ from typing import Any
 import cloudpickle
 
 from cenas_core.evaluator import Failed, Lost, Outcome, attempt
-from cenas_core.runner.processes import ProcessTree, death, worker_environment
+from cenas_core.runner.processes import ProcessTree, checked_limits, death, worker_environment
 from cenas_core.space import Params
 from cenas_core.trial import Trial
 
@@ -63,7 +63,8 @@ class _Worker:
 class Workers:
     """Long-lived processes with a trial each. The time that one takes to start does not count towards `timeout`."""
 
-    def __init__(self, evaluate: Callable[[Params], Any], workers: int, timeout: float) -> None:
+    def __init__(self, evaluate: Callable[[Params], Any], workers: int, timeout: float | None) -> None:
+        self.capacity, self._timeout = checked_limits(workers, timeout)
         try:
             self._function = cloudpickle.dumps((sys.argv, evaluate))
         except Exception as error:
@@ -71,7 +72,6 @@ class Workers:
                 f"evaluate cannot be sent to a worker process: {error}. Create that object inside evaluate, "
                 "or leave out workers= and timeout= to evaluate in this process"
             ) from error
-        self.capacity, self._timeout = workers, timeout
         self._workers: list[_Worker] = []
         self._ended: list[tuple[Trial, Outcome]] = []
 
