@@ -139,3 +139,9 @@ def test_a_long_search_hands_over_converges_and_resumes(tmp_path):
     assert whole.best().values["f"] < 1e-12
     search(make("parts"), valley, 20).close()
     assert search(make("parts"), valley, 20).trials[-1].params == whole.trials[245].params
+
+
+def test_a_known_objective_is_traded_against_a_told_one():
+    opt = Optimizer(cube(2), {"error": "min", "size": "min"}, known={"size": lambda p: p["x0"]}, seed=0)
+    search(opt, lambda x: 1 - x[0] + (x[1] - 0.5) ** 2, 24)
+    assert opt.hypervolume([1, 1]) > 0.45  # of 0.5; the best 18 points reach 0.474

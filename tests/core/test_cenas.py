@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
@@ -133,3 +134,27 @@ def test_a_researchers_mutation_makes_the_children():
         return params | {"x0": "big", f"x{rng.integers(1, 10)}": "small"}
 
     assert all(trial.params["x0"] == "big" for trial in search(CENAS(mutation=mutation), 30).trials[12:])
+
+
+def test_the_auc_is_that_of_held_out_samples():
+    """One neighbour is always right about its own samples, and no better than a coin about noise."""
+    strategy, rng = CENAS(classifier=KNeighborsClassifier(1)), np.random.default_rng(0)
+    opt = Optimizer({"x": cc.Real(0, 1)}, {"f": "min", "g": "min"}, strategy=strategy, seed=0)
+    cc.run(opt, lambda params: rng.random(2), 150, progress=False)
+    assert np.nanmean([batch.stats["auc"] for batch in opt.batches[1:]]) == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_sample_that_breaks_a_limit_is_poor_whatever_its_objectives():
+    taught = []
+
+    class Watching(KNeighborsClassifier):
+        def fit(self, X, y):
+            taught.append(X[y, 0])
+            return super().fit(X, y)
+
+    options = {"constraints": {"load": (None, 0.5)}, "strategy": CENAS(classifier=Watching(1)), "seed": 0}
+    opt = Optimizer({"x": cc.Real(0, 1)}, {"f": "min", "g": "min"}, **options)
+    for x in np.linspace(0, 1, 60):
+        opt.add({"x": x}, [x, 1 - x, x])
+    opt.ask()
+    assert np.concatenate(taught).max() <= 0.5

@@ -233,3 +233,9 @@ def test_ranking_error_counts_untied_pairs_with_a_new_point():
 def test_refusals_name_the_cause(message, build):
     with pytest.raises((ValueError, TypeError), match=message):
         build()
+
+
+def test_a_far_point_counts_as_a_long_but_likely_step():
+    X = np.array([[1e6, 0, 0, 0], [0, 1, 0, 0]])
+    moved = cma.Gaussian.of(np.zeros(4), 1.0, np.eye(4)).updated(X, cma.rates(4, 2, 1, False))
+    assert moved.mean == pytest.approx([math.sqrt(4) + 2, 0, 0, 0])

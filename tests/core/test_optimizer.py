@@ -5,8 +5,9 @@ import math
 
 import numpy as np
 import pytest
+import threadpoolctl
 
-from cenas_core import NSGA2, Choice, Exhausted, Integer, Optimizer, Proposal, Real
+from cenas_core import NSGA2, Choice, Exhausted, Integer, Optimizer, Proposal, RandomSearch, Real
 
 
 @pytest.fixture(params=["memory", "journal"])
@@ -203,3 +204,21 @@ def test_dataframe_and_close(make):
     assert opt.to_dataframe().to_dict("records") == [{"id": 0, "status": "done", "x": 2, "f": 4}]
     with pytest.raises(ValueError, match="closed"):
         opt.ask()
+
+
+def test_each_batch_has_its_own_generator_and_one_blas_thread():
+    def threads():
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+
+    class Watching(RandomSearch):
+        def propose(self, state, history, pending, n, rng):
+            return Proposal(history.sample(1, rng), stats={"draw": rng.random(), "threads": max(threads())})
+
+    opt = Optimizer({"x": Real(0, 1)}, {"f": "min"}, strategy=Watching(), seed=0)
+    opt.ask()  # which loads SciPy's BLAS
+    with threadpoolctl.threadpool_limits(2):
+        before = threads()
+        opt.ask()
+        assert threads() == before
+    assert opt.batches[1].stats["threads"] == 1
+    assert opt.batches[1].stats["draw"] == np.random.default_rng([0, 1]).random(2)[1]

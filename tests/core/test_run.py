@@ -127,6 +127,11 @@ def test_first_trials_that_all_raise_are_released(tmp_path, earlier, budget, sto
     assert [trial.values["f"] for trial in opt.trials[earlier:]] == list(range(earlier, budget))
 
 
+def test_a_function_that_has_worked_may_raise_any_number_of_times():
+    run(opt := line(), lambda p: 1 / (p["x"] == 0), 20)
+    assert statuses(opt) == "d" + "f" * 19
+
+
 def test_quick_errors_do_not_condemn_a_function_whose_good_trials_are_slow():
     evaluator = Scripted(lambda trial: Failed("no", raised=True) if trial.id else 1, capacity=2)
     evaluator.wait = lambda: [(trial := evaluator.held.pop(), evaluator.answer(trial))]  # trial 0 ends last
