@@ -11,7 +11,7 @@ N = 4000
 
 
 def test_samples_are_uniform_and_the_ends_get_a_whole_share():
-    space = Space({"n": Integer(1, 4), "c": Choice("a b c d".split()), "x": Real(1e-4, 1, log=True)})
+    space = Space({"n": Integer(1, 4), "c": Choice(list("abcd")), "x": Real(1e-4, 1, log=True)})
     points = space.decode(space.sample(N, np.random.default_rng(0)))
     for column in zip(*((p["n"], p["c"], np.floor(np.log10(p["x"]))) for p in points), strict=True):
         assert np.unique(column, return_counts=True)[1] / N == pytest.approx([0.25] * 4, abs=0.03)
