@@ -1,7 +1,7 @@
 """Against pycma on BBOB: evaluations to f - f_opt < 1e-7, as the median over instances, and CPU time for each.
 
     python -m benchmarks.cma.bbob pycma cmaes --functions 1 2 8 10 11 12 13 14 --instances 15
-    python -m benchmarks.cma.bbob lq lq-warped saacmes
+    python -m benchmarks.cma.bbob lq lq-warped saacmes lmm-cmaes
 
 Every method starts from the same point in [-4, 4]^n with a step of 2, and restarts with a doubled population. Ours
 stay within the suite's box, [-5, 5]^n; pycma runs without bounds, as published. `lq-warped` is told (f - f_opt)^(1/4).
@@ -50,7 +50,7 @@ def peer(method: str, f, x0, budget: int, seed: int) -> Outcome:
     return Outcome(len(values), values[-1] <= TARGET, time.process_time() - began)
 
 
-def run(method, function: int, n: int, instance: int, budget: int) -> Outcome:
+def run(method: str, function: int, n: int, instance: int, budget: int) -> Outcome:
     problem = cocoex.BareProblem("bbob", function, n, instance)
     optimum, seed = problem.best_value(), 1000 * function + instance
     x0 = np.random.default_rng(seed).uniform(-4, 4, n)
@@ -60,7 +60,7 @@ def run(method, function: int, n: int, instance: int, budget: int) -> Outcome:
 
     if method in ("pycma", "lq", "lq-warped"):
         return peer(method, f, x0, budget, seed)
-    return solve(strategy_class(method) if isinstance(method, str) else method, f, x0, 2, 5, TARGET, budget, seed)
+    return solve(strategy_class(method), f, x0, 2, 5, TARGET, budget, seed)
 
 
 def main() -> None:
@@ -74,10 +74,13 @@ def main() -> None:
     warnings.simplefilter("ignore")
     threadpoolctl.threadpool_limits(1)
     row("Method", *(f"f{k}" for k in args.functions), "Geometric mean", "Unsolved", "CPU ms an evaluation")
-    for method in args.methods:
-        instances = range(1, args.instances + 1)
-        runs = np.array([[run(method, k, args.dimension, i, args.budget) for i in instances] for k in args.functions])
-        evaluations, solved, seconds = runs.transpose(2, 0, 1)
+    table = np.array(  # the methods take turns, so that a busy machine slows them alike
+        [
+            [[run(method, k, args.dimension, i + 1, args.budget) for method in args.methods] for k in args.functions]
+            for i in range(args.instances)
+        ]
+    )
+    for method, (evaluations, solved, seconds) in zip(args.methods, table.transpose(2, 3, 1, 0), strict=True):
         medians, cost = np.median(evaluations, axis=1), 1000 * seconds.sum() / evaluations.sum()
         row(method, *map(round, medians), round(gmean(medians)), int((1 - solved).sum()), f"{cost:.3f}")
 
