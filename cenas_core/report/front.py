@@ -116,7 +116,7 @@ def plot_parallel(search: Search, variables: Sequence[str] | None = None) -> go.
         colour = plotly.colors.sample_colorscale(plotly.colors.make_colorscale(style.SCALE), [1 - height[0]])[0]
         lines.append(_line(trial, height, colour, 1.2, opacity=0.6, showlegend=False))
     lines.append(_line(view.knee, heights[-1], style.ORANGE, 3.5, name="knee" if several else "best", showlegend=True))
-    label = {"showarrow": False, "xanchor": "left", "xshift": 4, "font": {"size": 11}, "bgcolor": "#ffffffcc"}
+    label = {"showarrow": False, "xanchor": "left", "xshift": 4, "font": {"size": 11}, "bgcolor": style.VEIL}
     ticks = [{"x": j, "y": y, "text": text} | label for j, (_, marks) in enumerate(axes.values()) for y, text in marks]
     names = [f"<b>{escape(name, 16)}</b>" if name in view.objectives else escape(name, 16) for name in axes]
     across = {"tickvals": list(range(len(axes))), "ticktext": names, "gridcolor": style.GREY, "showline": False}

@@ -11,6 +11,7 @@ from cenas_core.trial import Trial, brief
 from cenas_core.variables import Array
 
 BLUE, ORANGE, RED, GREY, INK, GRID = "#2563eb", "#ea580c", "#c2413b", "#a8b1bf", "#1f2937", "#e9ecf1"
+VEIL = "rgba(255,255,255,0.8)"
 SCALE = ["#1e3a8a", "#2563eb", "#0ea5a4", "#84cc16"]
 MAX_POINTS = 10_000  # of one kind in one figure
 MAX_HOVER = 48  # values in one label
