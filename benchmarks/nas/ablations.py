@@ -30,14 +30,14 @@ BUDGET = 300
 
 @cache
 def scorer(data: str):
-    return scorer_setup(lab.prepared(data, seed=1))()
+    return scorer_setup(lab.prepared(data, seed=0))()
 
 
 def searched(job: tuple) -> dict:
     data, variant, seed = job
 
     def compute() -> dict:
-        folder = lab.prepared(data, seed=1)
+        folder = lab.prepared(data, seed=0)
         opt = lab.optimizer(folder, CENAS(**VARIANTS[variant]), seed)
         run(opt, scorer(data), budget=BUDGET, progress=False)
         largest = count(Genotype.uniform("sep_conv_5x5"), folder.design.tasks[0].plan).params
@@ -52,7 +52,7 @@ def main() -> None:
     parser.add_argument("--data", default="fashion-mnist")
     parser.add_argument("--seeds", type=int, default=4)
     args, rows = parser.parse_args(), []
-    lab.supernets(args.data, [1])
+    lab.supernets(args.data, [0])
     results = iter(lab.in_processes(searched, product([args.data], VARIANTS, range(args.seeds))))
     for variant in VARIANTS:
         runs = [next(results) for _ in range(args.seeds)]
