@@ -100,6 +100,7 @@ class GaussianProcess:
         self._R = kernel.whitener(kernel.parts(self._X, self._X)[0]) if tune or len(visited) else R
         self._white = self._R[:n, :n] @ residual
         self._amplitude = np.sqrt(self._white @ self._white / n) + 1e-10
+        self.noise = self._amplitude * np.sqrt(kernel.noise)
         spread = 1 / self._R.diagonal()[:n]
         self.foreseen = z - self._white * spread, spread * self._amplitude  # each row, predicted from those before it
 
@@ -119,9 +120,9 @@ class GaussianProcess:
         return gaps if np.isinf(offset) else np.log(np.maximum(gaps + offset, 1e-30))
 
     def predict(self, X: Array) -> tuple[Array, Array]:
-        """The mean and the deviation of a result at each row."""
+        """The mean and the deviation at each row, without noise."""
         kernel, S = self._kernel, X * X
         V = kernel.parts(X, self._X)[0] @ self._R.T
         variance = 2 + (kernel.linear * S + kernel.squared * S * S) @ kernel.weights - np.einsum("ij,ij->i", V, V)
         mean = self._expected(X) + V[:, : len(self._white)] @ self._white
-        return mean, self._amplitude * np.sqrt(np.maximum(variance, 1e-14) + kernel.noise)
+        return mean, self._amplitude * np.sqrt(np.maximum(variance, 1e-14))

@@ -11,7 +11,7 @@ from cenas_core.variables import Array
 
 BOWL = 2.0  # users put bounds around the optimum, so the walls of a continuum are expected to be worse than its middle
 SPREADS = 1.5, 1.0, 0.7, 0.7  # of the log weights: of all together, of a variable, of a family's value, of each alone
-HOT, ORDERED, SUM, FORMULA = 0.5, 3.0, 1.0, 2.0  # prior weights, before they are shared among the variables
+HOT, ORDERED, SUM, FORMULA = 0.5, 4.0, 1.0, 2.0  # prior weights, before they are shared among the variables
 
 
 def families(space: Space) -> list[Array]:

@@ -61,6 +61,7 @@ class Forecast:
         if len(front):
             self._targets, self._weights = place_targets(front, done.F, rng)
             self._weights *= np.where(above_floors(self._targets[:, told], done.F[:, told]), 1, 1e-6)
+        if len(front) and self._problem.n_objectives > 1:
             # Where the models keep promising what does not come, as past the end of a front, believe them less.
             foreseen = {j: model.foreseen for j, model in self._objectives.items()}
             expected = self._chances(foreseen, done.F)[NAIVE:] * (done.violation[NAIVE:, None] == 0)
@@ -76,7 +77,11 @@ class Forecast:
         """The chance that each point will succeed, be feasible and dominate each target."""
         problem, P = self._problem, self._features(X, self._past)
         F = problem.arrays(problem.computed(X))[0] if problem.known_F.any() else X
-        chances = self._chances({j: model.predict(P) for j, model in self._objectives.items()}, F)
+        predictions = {j: model.predict(P) for j, model in self._objectives.items()}
+        chances = self._chances(predictions, F)
+        if problem.n_objectives == 1 and predictions:  # where noise drowns the doubt, one more result teaches little
+            noise = self._objectives[0].noise
+            chances *= 1 - noise / np.hypot(predictions[0][1], noise)[:, None]
         with np.errstate(over="ignore"):
             for model in self._limits:
                 chances /= odds(*model.predict(P), model.warp(np.zeros(1)))

@@ -116,7 +116,8 @@ def _tamed(points: Points) -> Points:
     """With penalty values, such as 1e9 for a diverged run, brought near enough to leave the others their detail."""
     F, G = points.F.clip(-HUGE, HUGE), points.G.clip(-HUGE, HUGE)
     for column in F.T:
-        low, values = np.nanmin(column), np.unique(column[~points.failed])
-        if len(values) > 2:
-            np.minimum(column, low + 100 * (np.quantile(values, 0.75, method="lower") - low), out=column)
+        values = column[~points.failed]
+        gaps = [np.unique(some) - values.min() for some in (values, values[:10])]  # the first ones saw the whole space
+        if usual := max(np.quantile(some, 0.75, method="lower") for some in gaps):
+            np.minimum(column, values.min() + 20 * usual, out=column)
     return Points(points.X, F, G)
