@@ -92,7 +92,7 @@ class History(Points):
         X = problem.space.snap(X)
         limited = problem.known_G.any()
         kept: dict[bytes, int] = {}
-        for i, broken in enumerate(np.isnan(X).any(axis=1).tolist()):
+        for i, broken in enumerate(np.asarray(np.isnan(X).any(axis=1)).tolist()):
             if len(kept) == n:
                 break
             if broken:

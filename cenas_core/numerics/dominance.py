@@ -25,7 +25,7 @@ def normalise(F: Array, over: Array | None = None) -> Array:
 
 def dominates(A: Array, B: Array) -> Array:
     """Whether each row of A dominates each row of B, as a matrix."""
-    return (A[:, None] <= B).all(axis=2) & (A[:, None] < B).any(axis=2)
+    return np.all(A[:, None] <= B, axis=2) & np.any(A[:, None] < B, axis=2)
 
 
 def nondominated(F: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from cenas_core.variables import number, plain
+from cenas_core.plain import number, plain
 
 
 def whole(default: int | None, low: int = 1, high: int = 100_000) -> Any:
