@@ -1,0 +1,1 @@
+"""What every feature costs, beside its peers. docs/timing.md holds the table."""
