@@ -9,7 +9,7 @@ import scipy
 
 from cenas_core.variables import Array
 
-OFFSETS = (np.inf, 20, 6, 2, 1, 0.5, 0.2)  # c of the warps log(y - min + c), in median gaps; infinity is no warp
+OFFSETS = (np.inf, 20, 6, 2, 1, 0.5, 0.2, 0.07)  # c of the warps log(y - min + c), in median gaps; infinity is no warp
 PESSIMISM = 0.5  # far from the data, values are expected this many deviations worse than the mean
 STEPS = 12  # of L-BFGS in one tuning, which goes on from the last
 TRENDS = (1.0, 0.0, -6.0), (2.5, 2.5, 3.0)  # the prior of the log linear trend, squared trend and noise

@@ -11,7 +11,7 @@ from cenas_core.variables import Array
 
 BOWL = 2.0  # users put bounds around the optimum, so the walls of a continuum are expected to be worse than its middle
 SPREADS = 1.5, 1.0, 0.7, 0.7  # of the log weights: of all together, of a variable, of a family's value, of each alone
-HOT, ORDERED, SUM, FORMULA = 0.5, 4.0, 2.0, 2.0  # prior weights, before they are shared among the variables
+HOT, ORDERED, SUM, FORMULA = 0.5, 4.0, 1.0, 2.0  # prior weights, before they are shared among the variables
 
 
 def families(space: Space) -> list[Array]:
@@ -47,7 +47,7 @@ class Features:
         if len(self._continuous) > 2:
             self._sums.append(self._continuous)
         own = np.where(hot, HOT, np.where(levels == 2, ORDERED / 2, ORDERED))
-        weights = np.r_[own, [SUM] * (len(self._sums) + 1), [FORMULA] * len(problem.known)] / len(space)
+        weights = np.r_[own, [SUM] * len(self._sums), 2 * SUM, [FORMULA] * len(problem.known)] / len(space)
         each = np.arange(len(weights))
         extra = each[len(variable) :]
         groups = 0 * each, np.append(variable, extra), np.append(role, extra), each

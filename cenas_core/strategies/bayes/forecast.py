@@ -64,8 +64,8 @@ class Forecast:
         if len(front) and self._problem.n_objectives > 1:
             # Where the models keep promising what does not come, as past the end of a front, believe them less.
             foreseen = {j: model.foreseen for j, model in self._objectives.items()}
-            expected = (done.violation[NAIVE:] == 0) @ self._chances(foreseen, done.F)[NAIVE:].astype(float)
-            self._weights *= np.exp(-3 * expected) / (1 + DOUBT * expected)
+            expected = self._chances(foreseen, done.F)[NAIVE:] * (done.violation[NAIVE:, None] == 0)
+            self._weights /= 1 + DOUBT * expected.sum(axis=0)
         if len(self._pending):  # a target counts only if no pending trial will reach it
             self._weights *= (1 - 0.99 * self._reaches(self._pending)).prod(axis=0, dtype=float)
 

@@ -28,8 +28,6 @@ def place_targets(front: Array, F: Array, rng: np.random.Generator) -> tuple[Arr
     worst[worst <= 0] = 1
     near = MARGINS[0] * np.maximum(front.max(axis=0) - ideal, worst / 20)
     span = near + U[:, m:] * np.maximum(MARGINS[1] * worst - near, 0)
-    ceiling = (F.max(axis=0) == F).sum(axis=0) > 1  # a tied worst value, such as chance accuracy, is worth nothing
-    span = np.where(ceiling, np.minimum(span, worst), span)
 
     # From it a ray runs towards the ideal, leaves the dominated region at `reach`, and goes on by a log-uniform depth.
     rays = span * (np.diff(np.sort(U[:, 1:m], axis=1), axis=1, prepend=0, append=1) + 1e-9)
