@@ -159,7 +159,7 @@ def finetune(
     chosen = Settings(
         recipe=recipe or made_with.recipe, epochs=epochs if recipe or epochs is not None else made_with.epochs
     )
-    with locked(folder.path), Workers(ray, workers) as pool:
+    with locked(folder.path), Workers(ray, workers, clock.seconds) as pool:
         ids = [resolve(folder, model)]
         models = train_models(folder, ids, chosen.recipe, chosen.epochs, pool, clock.after(1), in_full=time is None)
     print(models_table(models, folder.design.metric, roles(folder)))

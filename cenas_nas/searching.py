@@ -49,7 +49,7 @@ def search(
     strategy = options.get("strategy") or settings.strategy
     specs: Any = data if isinstance(data, list | tuple) else [data]
     holds_run(path)
-    with locked(path), Workers(ray, workers) as pool:
+    with locked(path), Workers(ray, workers, clock.seconds) as pool:
         folder = _prepare(path, specs, settings, strategy, pool)
         if not folder.picks.exists():
             if settings.scorer == "supernet":
@@ -62,6 +62,8 @@ def search(
     write_report(folder.journal, folder.report, figures=figures, title=f"Architecture search: {path.resolve().name}")
     table = models_table(models, folder.design.metric, roles(folder))
     print(f"\nThe picks, fine-tuned:\n{table}\n\nThe front and the picked cells: {folder.report}")
+    if clock.seconds < math.inf:
+        print(f"--time may have cut those epochs short. To train in full: cenas-nas finetune {path} --model best")
     print(f"To ship one: cenas-nas export {path} --model best --to FOLDER")
     return models
 

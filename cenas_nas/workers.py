@@ -1,5 +1,6 @@
 """Where and until when the work is done: in this process, on a private Ray, or on the user's cluster."""
 
+import math
 import operator
 import os
 import time
@@ -18,12 +19,14 @@ from cenas_nas.settings import whole
 
 SCORERS_PER_GPU = 4  # one alone leaves the GPU waiting for Python
 MOST_THREADS = 8  # of one training
+RAY_PAYS = 300  # seconds. In a shorter job, starting Ray and its workers would take the time of whole phases.
 
 
 class Clock:
     """Shares out a time limit. A little is kept back for the last accuracies and the report."""
 
     def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
         self.end = time.monotonic() + 0.97 * seconds - min(15, seconds / 4)
 
     def after(self, share: float) -> float:
@@ -47,12 +50,12 @@ class _Here:
 class Workers(ExitStack):
     """Connects to Ray when it is first needed, and stays connected between phases."""
 
-    def __init__(self, ray: str | bool, most: int | None = None) -> None:
+    def __init__(self, ray: str | bool, most: int | None = None, seconds: float = math.inf) -> None:
         super().__init__()
-        self.on_ray = ray is not False
+        self.address = ray if isinstance(ray, str) else os.environ.get("RAY_ADDRESS")
+        self.on_ray = ray is not False and bool(self.address or most or seconds >= RAY_PAYS)
         if self.on_ray:
             self.cluster = cenas_nas.ray_cluster  # imports Ray, whose absence should not show only after the supernet
-        self.address = ray if isinstance(ray, str) else os.environ.get("RAY_ADDRESS")
         self.private = not self.on_ray or self.address in (None, "", "local")
         self.most = None if most is None else whole(most, "workers", range(1, 4097))
         if not self.on_ray and (self.most or 1) > 1:

@@ -17,7 +17,7 @@ def crossover(A: Array, B: Array, space: Space, rng: np.random.Generator, eta: f
     return np.where((rng.random(A.shape) < 0.5) | space.categorical, blend, A)
 
 
-def mutate(X: Array, space: Space, rng: np.random.Generator, extra: float = 0, eta: float = 20) -> Array:
+def mutate(X: Array, space: Space, rng: np.random.Generator, extra: float = 0, eta: float | Array = 20) -> Array:
     """Changes one variable of each row, and `extra` more on average.
 
     An unordered choice takes another value at random. The others take a polynomial step, of at least one level.

@@ -145,3 +145,16 @@ def test_a_known_objective_is_traded_against_a_told_one():
     opt = Optimizer(cube(2), {"error": "min", "size": "min"}, known={"size": lambda p: p["x0"]}, seed=0)
     search(opt, lambda x: 1 - x[0] + (x[1] - 0.5) ** 2, 24)
     assert opt.hypervolume([1, 1]) > 0.45  # of 0.5; the best 18 points reach 0.474
+
+
+def test_it_stays_in_the_small_region_that_works():
+    opt = Optimizer(cube(3), {"f": "min"}, seed=1)
+    search(opt, lambda x: ((x - 0.3) ** 2).sum() if x[0] > 0.9 else math.nan, 70)
+    assert sum(trial.status == "done" for trial in opt.trials[40:]) > 15  # random search expects 3
+    assert opt.best().values["f"] < 0.37  # the region ends at 0.36
+
+
+def test_a_large_batch_for_one_objective_explores():
+    opt = search(Optimizer(cube(4), {"f": "min"}, seed=0), lambda x: scipy.optimize.rosen(4 * x - 2), 25)
+    batch = [list(trial.params.values()) for trial in opt.ask_many(60)]
+    assert np.median(scipy.spatial.distance.pdist(batch)) > 0.2

@@ -15,7 +15,7 @@ SLOPE = 2.3  # of the logistic curve that stands in for the normal one: it is qu
 DOUBT = 15.0  # how much a target loses for each result that was expected to reach it, and did not
 NAIVE = 6  # the first results, of which nothing could be expected
 CAUTION = 0.3  # the failure model's forecast, from 0 to 1, at which a trial is taken to be as likely to fail as not
-RISK = 1.5  # one over the least chance of success that is accepted while there is another candidate
+MARGIN = 0.3  # deviations by which that forecast must stay below it
 LIMITS = 8  # the told limits that get a model: those broken most often
 
 
@@ -71,23 +71,31 @@ class Forecast:
 
     def worth(self, X: Array) -> Array:
         """The expected gain in hypervolume of each candidate."""
-        return self._reaches(X) @ self._weights
+        gain = self._reaches(X) @ self._weights
+        if not self._failure:
+            return gain
+        # Any gain elsewhere may be tinier than a chance to survive, so risky points come last, the least risky first.
+        mean, deviation = self._failure.predict(self._features(X, self._past))
+        excess = mean + MARGIN * deviation - self._failure.warp(np.zeros(1))
+        return np.where(excess > 0, -excess, gain)
 
     def _reaches(self, X: Array) -> Array:
         """The chance that each point will succeed, be feasible and dominate each target."""
         problem, P = self._problem, self._features(X, self._past)
         F = problem.arrays(problem.computed(X))[0] if problem.known_F.any() else X
         predictions = {j: model.predict(P) for j, model in self._objectives.items()}
-        chances = self._chances(predictions, F)
-        if problem.n_objectives == 1 and predictions:  # where noise drowns the doubt, one more result teaches little
-            noise = self._objectives[0].noise
-            chances *= 1 - noise / np.hypot(predictions[0][1], noise)[:, None]
+        if problem.n_objectives == 1 and predictions:
+            # With no front to spread along, a large batch would stake everything on one model, so it trusts it less.
+            (mean, deviation), noise = predictions[0], self._objectives[0].noise
+            chances = self._chances({0: (mean, deviation * (1 + len(self._pending) / 8))}, F)
+            chances *= 1 - noise / np.hypot(deviation, noise)[:, None]  # a result teaches little where noise prevails
+        else:
+            chances = self._chances(predictions, F)
         with np.errstate(over="ignore"):
             for model in self._limits:
                 chances /= odds(*model.predict(P), model.warp(np.zeros(1)))
             if self._failure:
-                risk = odds(*self._failure.predict(P), self._failure.warp(np.zeros(1)))
-                chances /= risk * np.where(risk > RISK, 1e20, 1)  # or a finished search would go looking among crashes
+                return chances / odds(*self._failure.predict(P), self._failure.warp(np.zeros(1)))
         return chances
 
     def _chances(self, predictions: Mapping[int, tuple[Array, Array]], F: Array) -> Array:

@@ -95,7 +95,8 @@ def _hand_over(history: History, pending: Array, n: int, rng: np.random.Generato
 def _outgrown(history: History) -> bool:
     """A Gaussian process stalls in a narrow valley, which a covariance matrix learns."""
     space = history.problem.space
-    continuous = not ((space.levels > 1) | space.conditional | space.categorical).any()
+    coarse = (space.levels > 1) & (space.levels < 1000)
+    continuous = not (coarse | space.conditional | space.categorical).any()
     return continuous and history.problem.n_objectives == 1 and len(history) >= 200 + 5 * len(space)
 
 

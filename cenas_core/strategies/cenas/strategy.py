@@ -103,7 +103,7 @@ class CENAS:
 
         def mutate(X: Array) -> Array:
             if mutation is None:
-                return variation.mutate(X, space, rng, extra=self.mutation_rate * len(space))
+                return variation.mutate(X, space, rng, self.mutation_rate * len(space), np.where(space.discrete, 20, 1))
             return space.encode([space.check(mutation(params, rng)) for params in space.decode(X)])
 
         children = parents.X[:0]
