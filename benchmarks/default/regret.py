@@ -33,7 +33,7 @@ def compare(suite: str, strategies: list[str], seeds: range, budget: int) -> dic
             elif name in strategies:
                 cells[i] += f" ({gains[-1][i]:.2f}x)"
         print(f"| {title} | {' | '.join(cells)} |", flush=True)
-    if strategies:
+    if strategies and suite != "crashing":
         print("| Speed-up, geometric mean |", *(f"{gain:.2f}x |" for gain in np.exp(np.log(gains).mean(axis=0))))
     return curves
 
