@@ -116,8 +116,8 @@ def test_the_classifier_saves_evaluations():
 def test_each_generation_records_what_it_did(options):
     opt = search(CENAS(**options))
     generations = opt.batches[1:-1]
-    assert all(len(batch.trials) + batch.stats["skipped"] == 24 for batch in generations)
-    assert all(batch.stats["auc"] >= 0.55 for batch in generations if batch.stats["skipped"])
+    assert all(len(batch.trials) + batch.stats["skipped"] == 32 for batch in generations)
+    assert all(batch.stats["auc"] >= 0.5 for batch in generations if batch.stats["skipped"])
     assert any(batch.stats["skipped"] for batch in generations)
     assert all(batch.stats["imbalance"] >= 1 and -1 < batch.stats["alpha"] < 1 for batch in generations)
     assert [t.params for t in search(CENAS(**options)).trials] == [t.params for t in opt.trials]

@@ -36,10 +36,10 @@ class CENAS:
     """Pareto evolution in which a classifier skips the children that it expects to be dominated."""
 
     population_size: int = options.whole(12, low=2)
-    offspring: int = options.whole(24)
+    offspring: int = options.whole(32)
     classifier: Any = _named_or("fit", "esvm", "rasm", None)
     ensemble_size: int = options.whole(7)
-    auc_threshold: float = options.real(0.55, high=1)
+    auc_threshold: float = options.real(0.5, high=1)
     references: Any = _named_or("__call__", "clusters", "random", "knees")
     cluster_threshold: int = options.whole(3)
     domination: str = options.one_of("alpha", "pareto")
