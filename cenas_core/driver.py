@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +18,8 @@ from cenas_core.strategy import History, Results, Strategy
 from cenas_core.trial import Trial
 from cenas_core.variables import Array, Real
 
-_BLAS_IN_USE = threading.RLock()  # the thread count is the process's, so limits on it must nest
+# The thread count is the process's, so limits on it must nest. A forked process needs a lock of its own.
+_BLAS_IN_USE: dict[int, threading.RLock] = {}
 
 
 @functools.cache
@@ -30,7 +32,7 @@ def _blas() -> list[threadpoolctl.LibController]:
 @contextmanager
 def _one_thread() -> Iterator[None]:
     """One BLAS thread is faster on matrices this small, leaves the cores to evaluations, and repeats exactly."""
-    with _BLAS_IN_USE:
+    with _BLAS_IN_USE.setdefault(os.getpid(), threading.RLock()):
         before = [(blas, threads) for blas in _blas() if (threads := blas.num_threads) != 1]
         try:
             for blas, _ in before:

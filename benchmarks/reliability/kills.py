@@ -21,6 +21,7 @@ from cenas_core.strategies import NAMES
 NUMERIC = {"a": Real(1e-3, 1, log=True), "b": Real(-3, 5), "c": Integer(0, 9)}
 MIXED = NUMERIC | {"kind": Choice(["x", None, (1, 2)]), "d": Real(0, 1, when={"kind": ["x"]})}
 FORK = multiprocessing.get_context("fork")  # a warm parent makes each life cheap
+PATIENCE = 120  # seconds without a result
 
 
 def optimizer(strategy, seed, journal):
@@ -66,6 +67,9 @@ def one_life(strategy, seed, journal, budget, results, delay):
             if len(told) == results:
                 time.sleep(delay)
                 child.kill()
+            if not ours.poll(PATIENCE):
+                child.kill()
+                raise TimeoutError(f"{strategy} with seed {seed} hung")
             told.append(json.loads(ours.recv_bytes()))
     except EOFError:
         child.join()

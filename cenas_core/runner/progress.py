@@ -3,10 +3,19 @@
 import sys
 from typing import Self
 
-from tqdm import tqdm
+from tqdm.std import TqdmDefaultWriteLock, tqdm
 
 from cenas_core.record import Record
 from cenas_core.trial import Trial
+
+
+class _Bar(tqdm):
+    """Forked processes share tqdm's usual lock, so one that was killed while it held it would hang all the others."""
+
+    monitor_interval = 0  # no thread either
+
+
+_Bar.set_lock(TqdmDefaultWriteLock.th_lock)
 
 
 class Progress:
@@ -20,7 +29,7 @@ class Progress:
         for trial in finished:
             self._note(trial)
         watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-        self._bar = tqdm(
+        self._bar = _Bar(
             total=None if budget is None else max(budget, len(finished)),
             initial=len(finished),
             unit="trial",

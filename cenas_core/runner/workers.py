@@ -154,6 +154,7 @@ def serve(descriptor: int) -> None:
     faulthandler.enable()
     os.set_inheritable(descriptor, False)
     pipe = connection.Connection(descriptor)
+    os.register_at_fork(after_in_child=pipe.close)  # or a death in mid-message would leave the run waiting
     with suppress(EOFError, ConnectionError):
         pipe.send("started")
         function = pipe.recv_bytes()

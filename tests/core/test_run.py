@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import functools
+import multiprocessing.connection
 import os
 import resource
 import signal
@@ -184,7 +185,7 @@ def test_each_way_to_die_costs_one_trial_and_leaves_no_process(tmp_path):
         x = params["x"]
         child = os.fork() if x == 1 else subprocess.Popen(["sleep", "600"], start_new_session=x == 2).pid
         if not child:
-            time.sleep(600)  # it holds the worker's pipe open
+            time.sleep(600)
         (tmp_path / f"{child}.pid").touch()
         if x == 1:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -206,6 +207,21 @@ def test_each_way_to_die_costs_one_trial_and_leaves_no_process(tmp_path):
     pids = [int(file.stem) for file in tmp_path.glob("*.pid")]
     assert len(pids) == 12
     until(lambda: all(map(gone, pids)))
+
+
+def test_a_worker_that_dies_halfway_through_its_answer_is_not_waited_for():
+    def evaluate(params):
+        def cut(pipe, message):
+            os.write(pipe.fileno(), message[:10])
+            os.kill(os.getpid(), signal.SIGUSR1)
+
+        if not os.fork():  # as a data loader does
+            time.sleep(600)
+        multiprocessing.connection.Connection._send = cut
+        return 1
+
+    run(opt := line(), evaluate, 1, workers=1)
+    assert "SIGUSR1" in opt.trials[0].error
 
 
 def test_workers_run_side_by_side_and_share_the_cores(tmp_path, monkeypatch):
