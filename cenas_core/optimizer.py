@@ -3,9 +3,10 @@
 import math
 import operator
 import os
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import msgspec
@@ -27,6 +28,7 @@ from cenas_core.variables import Variable
 
 MAX_CELLS = 200_000  # values in the points of one proposal, which must fit a line of the journal
 RETRIES = 2  # times that a trial is handed out again after its worker or run died
+ROLL_CALL = 1  # seconds between a busy run's looks for dead ones, each of which tries the lock of every other run
 
 
 class Optimizer(Record):
@@ -44,10 +46,10 @@ class Optimizer(Record):
         seed: int | None = None,
         journal: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._problem = Problem(space, objectives, known, constraints, canonical)
+        self.declared = Problem(space, objectives, known, constraints, canonical)  # unlike `problem`, with formulas
         self.strategy = strategies.resolve(strategy)
-        self._driver = Driver(self._problem, self.strategy, None if seed is None else count(seed, "seed"))
-        self._declaration = ev.Declaration.of(self._problem, self.strategy)
+        self._driver = Driver(self.declared, self.strategy, None if seed is None else count(seed, "seed"))
+        self._declaration = ev.Declaration.of(self.declared, self.strategy)
         self._accepted: ev.Declaration | None = None
         self._search = ""
         self._fitting: set[int] = set()  # trials of earlier declarations that have been checked against this one
@@ -58,10 +60,10 @@ class Optimizer(Record):
 
     def _declare(self) -> None:
         ledger = self._sync()
-        events = redeclare(ledger, self._problem, self._declaration)
+        events = redeclare(ledger, self.declared, self._declaration)
         if events or (isinstance(self._journal, Journal) and self._journal.torn):
             with self._writing() as ledger:
-                if events := redeclare(ledger, self._problem, self._declaration):
+                if events := redeclare(ledger, self.declared, self._declaration):
                     self._record(*events)
                 elif isinstance(self._journal, Journal):
                     self._journal.drop_torn()
@@ -83,6 +85,12 @@ class Optimizer(Record):
                     yield ledger
                 finally:
                     self._locked = False
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other threads and processes from changing the search, for a change that depends on what it holds."""
+        with self._writing():
+            yield
 
     def _record(self, *events: ev.Event) -> None:
         if events:
@@ -119,20 +127,24 @@ class Optimizer(Record):
 
     def _hand_out(self, ledger: Ledger, n: int | None, owner: str | None, budget: float) -> list[int]:
         """Released trials, then points that wait, or else a new batch: at most `n`, and all of them for None."""
-        old = [trial for id, trial in ledger.released.items() if id < ledger.inherited and id not in self._fitting]
-        if unfit := [trial for trial in old if outgrown(trial, self._problem)]:
-            self._record(*(ev.Withdraw(trial.id, "withdrawn: the changed declaration excludes it") for trial in unfit))
-        self._fitting.update(trial.id for trial in old)
-        first, released = len(ledger.trials), sorted(id for id in ledger.released if id < budget)
+        first, released = len(ledger.trials), self._released(ledger, budget) if ledger.released else []
         room, waiting = max(budget - first, 0), len(ledger.enqueued) + len(ledger.proposed)
         events: list[ev.Event] = []
         if room and not waiting and not released:
-            proposal = self._driver.propose(ledger, int(min(n or 1, room, MAX_CELLS // len(self._problem.space))))
+            proposal = self._driver.propose(ledger, int(min(n or 1, room, MAX_CELLS // len(self.declared.space))))
             events, waiting = [proposal], len(proposal.points)
         ids = [*released, *range(first, first + int(min(waiting, room, n or waiting)))][:n]
         if ids:
             self._record(*events, *(ev.Ask(id, owner) for id in ids))
         return ids
+
+    def _released(self, ledger: Ledger, budget: float) -> list[int]:
+        """The ids to hand out again. Those that a changed declaration excludes are withdrawn instead."""
+        old = [trial for id, trial in ledger.released.items() if id < ledger.inherited and id not in self._fitting]
+        if unfit := [trial for trial in old if outgrown(trial, self.declared)]:
+            self._record(*(ev.Withdraw(trial.id, "withdrawn: the changed declaration excludes it") for trial in unfit))
+        self._fitting.update(trial.id for trial in old)
+        return sorted(id for id in ledger.released if id < budget)
 
     def _require_own_declaration(self, ledger: Ledger) -> None:
         if ledger.declaration is not self._accepted:
@@ -154,7 +166,7 @@ class Optimizer(Record):
 
     def tell(self, trial: Trial | int, values: Any, info: Mapping[str, Any] | None = None) -> None:
         """Records a result: a mapping, a sequence or one number. NaN or infinity fails the trial."""
-        told = self._problem.read(values)
+        told = self.declared.read(values)
         with self._writing() as ledger:
             found = self._find(ledger, trial)
             if any(name not in told and name not in found.known for name in ledger.problem.outcomes):
@@ -177,8 +189,8 @@ class Optimizer(Record):
             self._record(ev.Retract(self._find(ledger, trial, pending=False).id, as_reason(reason)))
 
     def _point(self, params: Mapping[str, Any]) -> ev.Point:
-        point = self._problem.point(params)
-        known = self._problem.compute(point)
+        point = self.declared.point(params)
+        known = self.declared.compute(point)
         if not all(map(math.isfinite, known.values())):
             raise ValueError(f"a known formula is not finite at {point}: {known}")
         return ev.Point(point, known)
@@ -197,7 +209,7 @@ class Optimizer(Record):
             point = self._point(params)
             if isinstance(values, Mapping):  # another search's trial.values hold the known ones too
                 values = {k: v for k, v in values.items() if not (k in point.known and v == point.known[k])}
-            rows.append((point, None if values is None else self._problem.read(values), info[0] if info else None))
+            rows.append((point, None if values is None else self.declared.read(values), info[0] if info else None))
         with self._writing() as ledger:
             self._require_own_declaration(ledger)
             first = len(ledger.trials)
@@ -227,8 +239,9 @@ class Optimizer(Record):
             try:
                 yield lease
             finally:
-                with self._writing() as ledger:
-                    self._record(*(ev.Release(id) for id, owner in ledger.owners.items() if owner == lease.owner))
+                if lease.owner in list(self._sync().owners.values()):  # or a stopped run would wait for the lock
+                    with self._writing() as ledger:
+                        self._record(*(ev.Release(id) for id, owner in ledger.owners.items() if owner == lease.owner))
 
     def close(self) -> None:
         """Refuses further changes. Every result is on disk already, and can still be read."""
@@ -246,10 +259,16 @@ class Lease:
 
     def __init__(self, optimizer: Optimizer, owner: str) -> None:
         self._optimizer, self.owner = optimizer, owner
+        self._next_roll_call = -math.inf
 
     def ask(self, n: int, budget: float = math.inf) -> list[Trial]:
-        """Up to `n` trials, those of dead runs first. Makes no new one once the journal holds `budget`."""
+        """Up to `n` trials, taking over those of dead runs. Makes no new one once the journal holds `budget`."""
         with self._optimizer._writing() as ledger:
+            if time.monotonic() < self._next_roll_call:
+                with suppress(Exhausted):
+                    if trials := self._optimizer._ask(n, self.owner, budget):
+                        return trials
+            self._next_roll_call = time.monotonic() + ROLL_CALL
             others = set(ledger.owners.values()) - {self.owner}
             dead = {owner for owner in others if not self._optimizer._journal.is_present(owner)}
             for id in [id for id, owner in ledger.owners.items() if owner in dead]:
@@ -259,10 +278,6 @@ class Lease:
     def is_managed(self, trial: Trial) -> bool:
         """Whether a run holds this pending trial, or the next one will take it."""
         return trial.id in self._optimizer._ledger.owners or trial.id in self._optimizer._ledger.released
-
-    def check(self, values: Any) -> None:
-        """Raises what `tell` would for a result of the wrong shape."""
-        self._optimizer._problem.read(values)
 
     def reopen(self, trials: Iterable[Trial]) -> None:
         """Takes back failures that a bug caused. The trials are handed out again, and no strategy hears of them."""

@@ -14,7 +14,7 @@ def plain(value: Any) -> Any:
     """NumPy and torch values as Python's own, and lists as tuples."""
     if hasattr(value, "tolist"):
         value = value.tolist()
-    return tuple(map(plain, value)) if isinstance(value, list | tuple) else value
+    return tuple(map(plain, value)) if isinstance(value, (list, tuple)) else value  # a union would be built each time
 
 
 def number(value: Any, what: str) -> float:
@@ -55,7 +55,9 @@ def as_reason(reason: object) -> str:
 
 def as_info(info: Mapping[str, Any] | None) -> dict[str, Any] | None:
     """`info` as the journal will give it back. What JSON lacks, NaN included, becomes its text, and costs no result."""
-    if not isinstance(info, Mapping | None):
+    if info is None:
+        return None
+    if not isinstance(info, Mapping):
         raise TypeError(f"info must be a mapping, as in {{'model': '7.pt'}}, not {info!r:.80}")
     return _json(info, ())
 

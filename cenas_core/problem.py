@@ -146,7 +146,7 @@ class Problem:
 
     def arrays(self, results: Sequence[Mapping[str, float]]) -> tuple[Array, Array]:
         """`F` and `G`, with NaN for each outcome that a result lacks."""
-        table = np.array([[r.get(name, math.nan) for name in self.outcomes] for r in results], float)
+        table = np.array([r.get(name, math.nan) for r in results for name in self.outcomes], float)
         table = table.reshape(len(results), len(self.outcomes))
         G = np.empty((len(results), len(self._sides)))
         for k, (j, sign, limit) in enumerate(self._sides):

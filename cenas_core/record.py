@@ -5,31 +5,27 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import attrs
-import numpy as np
 
 from cenas_core.extras import missing
 from cenas_core.numerics import dominance
 from cenas_core.plain import number
 from cenas_core.problem import Problem
 from cenas_core.space import unknown
+from cenas_core.standings import Snapshot, feasible, front_rows
+from cenas_core.storage.events import Declaration
 from cenas_core.storage.journal import Journal, MemoryJournal
 from cenas_core.storage.ledger import Ledger
+from cenas_core.storage.redeclare import redeclare
 from cenas_core.table import Trials
 from cenas_core.trial import Batch, Trial
 from cenas_core.variables import Array
 
 if TYPE_CHECKING:
     import pandas
-
-
-def front_rows(F: Array) -> list[int]:
-    """The rows that no other dominates, best first on the first objective."""
-    few = len(F) <= 300  # comparing all pairs is then quicker than importing moocore, which `cenas front` would feel
-    best = ~dominance.dominates(F, F).any(axis=0) if few else dominance.nondominated(F)
-    return sorted(np.flatnonzero(best).tolist(), key=lambda i: F[i].tolist())
 
 
 class Record:
@@ -52,6 +48,11 @@ class Record:
             return self._ledger
 
     @property
+    def path(self) -> Path | None:
+        """Of the journal; None for a search in memory."""
+        return self._journal.path
+
+    @property
     def problem(self) -> Problem:
         """The newest declaration: `.space.variables`, `.objectives`, `.constraints`."""
         return self._sync().problem
@@ -68,18 +69,14 @@ class Record:
     def batches(self) -> list[Batch]:
         return [attrs.evolve(b, stats=dict(b.stats), trials=list(b.trials)) for b in self._sync().batches]
 
-    def _feasible(self) -> tuple[list[Trial], Array]:
-        """One trial for each point that meets the constraints, with the mean of its repeats, and their `F`."""
+    def snapshot(self) -> Snapshot:
+        """A copy of the results as they stand, which later ones do not change."""
         with self._mutex:
-            ledger = self._sync()
-            groups = ([t for t in group if t.status == "done"] for group in ledger.repeats().values())
-            trials = [_mean(group) for group in groups if group]
-        F, G = ledger.problem.arrays([trial.values for trial in trials])
-        feasible: Any = (G <= 0).all(axis=1)
-        return [trial for trial, ok in zip(trials, feasible, strict=True) if ok], F[feasible]
+            return Snapshot(self._sync(), self.path)
 
     def _front(self) -> tuple[list[Trial], Array]:
-        trials, F = self._feasible()
+        with self._mutex:
+            trials, F = feasible(self._sync())
         best = front_rows(F)
         return [trials[i] for i in best], F[best]
 
@@ -135,19 +132,8 @@ class Record:
         goals = ", ".join(f"{goal} {name}" for name, goal in ledger.problem.objectives.items())
         counts = Counter(trial.status for trial in self.trials)
         states = ", ".join(f"{counts[status]} {status}" for status in ("done", "failed", "pending"))
-        strategy = ledger.declaration and ledger.declaration.strategy.partition("(")[0]
+        strategy = ledger.declaration and ledger.declaration.strategy_name
         return f"<{type(self).__name__}: {goals} over {len(ledger.problem.space)} variables by {strategy}; {states}>"
-
-
-def _mean(repeats: list[Trial]) -> Trial:
-    first = repeats[0]
-    if len(repeats) == 1:
-        return first
-    results = [trial.values for trial in repeats]
-    shared = [name for name in results[0] if all(name in result for result in results)]
-    import statistics  # exact, so equal repeats stay on their side of a limit; slow to import, and rarely needed
-
-    return attrs.evolve(first, values={name: statistics.mean(r[name] for r in results) for name in shared})
 
 
 def read_journal(path: str | os.PathLike[str]) -> Record:
@@ -157,4 +143,20 @@ def read_journal(path: str | os.PathLike[str]) -> Record:
         raise FileNotFoundError(f"there is no journal at {journal.path}")
     if record._sync().declaration is None:
         raise ValueError(f"{journal.path} holds no search yet")
+    return record
+
+
+def recorded_strategy(path: str | os.PathLike[str]) -> str:
+    """The journal's newest strategy, as `Declaration` describes one."""
+    declaration = read_journal(path)._ledger.declaration
+    return declaration.strategy if declaration else ""
+
+
+def preview(path: str | os.PathLike[str], problem: Problem) -> Record:
+    """What an Optimizer of this problem would find in the journal, which need not exist. It writes nothing."""
+    record = Record(copy := MemoryJournal())
+    Journal(path).replay(lambda event: copy.append([event]))
+    ledger, declaration = record._sync(), Declaration.of(problem, None)
+    declaration.strategy = ledger.declaration.strategy if ledger.declaration else "no strategy yet"
+    copy.append(redeclare(ledger, problem, declaration))
     return record

@@ -46,6 +46,8 @@ class Trial:
 
     @property
     def params(self) -> Params:
+        if list not in map(type, self._params.values()):
+            return self._params.copy()
         return {name: plain(value) if type(value) is list else value for name, value in self._params.items()}
 
     @property

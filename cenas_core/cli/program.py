@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import attrs
 
@@ -72,8 +72,8 @@ class Program:
     def __init__(self, words: Sequence[str], opt: Optimizer, workers: int, timeout: float | None) -> None:
         self.capacity, self._timeout = checked_limits(workers, timeout, "--")
         self.command = Command(words, opt.problem.space.names)
-        self._told = opt._problem.told
-        self._journal: Path = opt._journal.path  # type: ignore[union-attr]
+        self._told = opt.declared.told
+        self._journal = cast(Path, opt.path)
         self._environment = worker_environment(workers)
         self._jobs: list[_Job] = []
 

@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 import unicodedata
-from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,11 @@ from cenas_core.cli.text import read_text, undecoded
 from cenas_core.optimizer import Optimizer
 from cenas_core.problem import Problem, Values
 from cenas_core.space import Params, unknown
-from cenas_core.trial import Trial
+from cenas_core.trial import Trial, brief
 from cenas_core.variables import Choice
 
 MAX_MEBIBYTES = 32
+SHOWN = 10  # rows that may be corrections
 NOTHING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null"}
 DONE = {"", "done", "complete", "completed", "finished", "ok", "success"}
 FAILED = {"failed", "fail", "error", "crashed"}
@@ -40,36 +41,71 @@ def add_results(opt: Optimizer, path: Path, decimal: str | None, encoding: str |
     text = ""
     try:
         text = read_text(path, MAX_MEBIBYTES, encoding)
-        reader = _Reader(opt._problem, text, decimal)
+        reader = _Reader(opt.declared, text, decimal)
         read = [reader.read(number, cells, path.name) for number, cells in reader.rows]
     except ValueError as error:
         hint = " The file is not UTF-8: give --encoding, such as cp1252." * (undecoded(text) and "\0" not in text)
         raise ValueError(f"{path}: {error}\nNothing was added.{hint}") from None
-    rows, told = [row for row in read if row], opt._problem.told
-    with opt._writing():  # two commands with one file add it once
-        have = Counter(_fingerprint(trial, told) for trial in opt.trials if trial.status != "pending")
+    rows, told = [row for row in read if row], opt.declared.told
+    with opt.locked():  # two commands with one file add it once
+        unmatched: dict[str, list[Trial]] = {}  # the results that no row has yet been found for, oldest last
+        for trial in reversed(opt.trials):
+            if trial.status != "pending":
+                unmatched.setdefault(_fingerprint(trial, told), []).append(trial)
         waiting: dict[str, list[Trial]] = {}
         for trial in opt.pending:
             waiting.setdefault(_digest(trial.params), []).append(trial)
         new, answers = [], []
         for row in rows:
             key = _digest(row.params, row.values)
-            have[key] -= 1
-            if have[key] < 0:
+            if unmatched.get(key):
+                unmatched[key].pop()
+            else:
                 row.info["fingerprint"] = key
                 asked = waiting.get(_digest(row.params))
                 answers.append((asked.pop(0), row)) if asked else new.append(row)
         opt.add_many((row.params, row.values, row.info) for row in new)
         for trial, row in answers:
             opt.tell(trial, row.values, row.info) if row.values is not None else opt.fail(trial, info=row.info)
+    added = [*new, *(row for _, row in answers)]
     counts = {
-        "Failures among them": sum(row.values is None for row in [*new, *(row for _, row in answers)]),
+        "Failures among them": sum(row.values is None for row in added),
         "Results of pending trials among them": len(answers),
-        "Already in the journal": len(rows) - len(new) - len(answers),
+        "Already in the journal": len(rows) - len(added),
         "Left out as empty, unfinished, pruned or retracted": len(read) - len(rows),
         "Rows of units": reader.units,
     }
-    return " ".join([f"Added: {len(new) + len(answers)}.", *(f"{what}: {n}." for what, n in counts.items() if n)])
+    summary = " ".join([f"Added: {len(added)}.", *(f"{what}: {n}." for what, n in counts.items() if n)])
+    return "\n".join([summary, *_corrections(added, (t for trials in unmatched.values() for t in trials), told)])
+
+
+def _corrections(added: list[Row], absent: Iterable[Trial], told: list[str]) -> list[str]:
+    """A new row may correct a result that the file lacks: one of its point, or one with its values from its place.
+
+    It may as well be a repeat of the experiment, so only the user can retract the other.
+    """
+    earlier: dict[tuple[str, str], Trial] = {}
+    for trial in absent if added else ():
+        if not trial.retracted:
+            earlier["", _digest(trial.params)] = trial
+            earlier[str(trial.info.get("added_from")), _digest(_told(trial, told))] = trial
+    pairs: dict[int, str] = {}
+    for row in added if earlier else ():
+        place = row.info["added_from"]
+        if old := earlier.get(("", _digest(row.params))) or earlier.get((place, _digest(row.values))):
+            pairs.setdefault(old.id, f"  {brief(place, 200)} and {old!r:.300}")
+    if not pairs:
+        return []
+    return [
+        "These rows may correct earlier results. Both count until you withdraw one with: cenas retract SEARCH ID",
+        *list(pairs.values())[:SHOWN],
+        *[f"  and the rows for trials {list(pairs)[SHOWN:]!r:.1000}"] * (len(pairs) > SHOWN),
+    ]
+
+
+def _told(trial: Trial, told: list[str]) -> Values | None:
+    values = trial.values
+    return {name: values[name] for name in told} if values else None
 
 
 def _digest(*parts: dict[str, Any] | None) -> str:
@@ -82,8 +118,7 @@ def _fingerprint(trial: Trial, told: list[str]) -> str:
     """A retracted trial has lost its values, and must not come back when its file is added again."""
     if trial.retracted:
         return str(trial.info.get("fingerprint"))
-    values = trial.values
-    return _digest(trial.params, {name: values[name] for name in told} if values else None)
+    return _digest(trial.params, _told(trial, told))
 
 
 class _Reader:

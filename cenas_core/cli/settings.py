@@ -16,11 +16,9 @@ from cenas_core.cli.text import read_text, undecoded
 from cenas_core.optimizer import Optimizer
 from cenas_core.plain import count, number
 from cenas_core.problem import Limits, Problem
-from cenas_core.record import Record, read_journal
+from cenas_core.record import Record, preview, read_journal, recorded_strategy
 from cenas_core.space import Params, Space, unknown
 from cenas_core.storage import events as ev
-from cenas_core.storage.journal import Journal, MemoryJournal
-from cenas_core.storage.redeclare import redeclare
 from cenas_core.variables import Choice, Variable
 
 KEYS = ("journal", "objectives", "known", "constraints", "strategy", "seed", "space")
@@ -31,8 +29,7 @@ class _Recorded:
     """Stands in for the journal's strategy where none is needed. Loading one would double the time of `cenas tell`."""
 
     def __init__(self, journal: Path) -> None:
-        declaration = read_journal(journal)._ledger.declaration
-        self._text, _, self.version = (declaration.strategy if declaration else "").rpartition(" v")
+        self._text, _, self.version = recorded_strategy(journal).rpartition(" v")
 
     def __repr__(self) -> str:
         return self._text
@@ -66,12 +63,7 @@ def view_search(path: Path) -> Record:
     with _at(path):
         settings = _read(path)
         problem, journal = _problem(settings), _journal(path, settings)
-    record = Record(copy := MemoryJournal())
-    Journal(journal).replay(lambda event: copy.append([event]))
-    ledger, declaration = record._sync(), ev.Declaration.of(problem, None)
-    declaration.strategy = ledger.declaration.strategy if ledger.declaration else "no strategy yet"
-    copy.append(redeclare(ledger, problem, declaration))
-    return record
+    return preview(journal, problem)
 
 
 def _is_journal(path: Path) -> bool:

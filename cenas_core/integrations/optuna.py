@@ -128,7 +128,7 @@ class _Mirror:
             strategy=strategy,
             seed=seed,
         )
-        self.told = self.opt._problem.told
+        self.told = self.opt.declared.told
         self.pending: dict[int, Trial] = {}
         self.finished: set[int] = set()
         self._open: list[int] = []  # the numbers below `_seen` that had not finished when it last looked

@@ -9,9 +9,10 @@ import plotly.graph_objects as go
 
 from cenas_core.numerics import dominance
 from cenas_core.report import style
-from cenas_core.report.snapshot import Search, Snapshot, snapshot
+from cenas_core.report.snapshot import Search, snapshot
 from cenas_core.report.style import escape
 from cenas_core.space import unknown
+from cenas_core.standings import Snapshot
 from cenas_core.trial import Trial
 from cenas_core.variables import Array, Choice
 

@@ -14,7 +14,8 @@ import plotly.offline
 from cenas_core.report import diagnostics, importance, style
 from cenas_core.report.front import MAX_AXES, plot_front, plot_parallel
 from cenas_core.report.progress import plot_progress
-from cenas_core.report.snapshot import Search, Snapshot, snapshot
+from cenas_core.report.snapshot import Search, snapshot
+from cenas_core.standings import Snapshot
 from cenas_core.table import Trials
 from cenas_core.trial import brief
 

@@ -123,7 +123,7 @@ class _Loop:
     def _record(self, trial: Trial, outcome: Outcome) -> None:
         if isinstance(outcome, Result):
             try:
-                self.lease.check(outcome.values)
+                self.opt.declared.read(outcome.values)
             except (TypeError, ValueError) as error:
                 reason = f"evaluate returned {outcome.values!r:.2000}\n{type(error).__name__}: {error}"
                 outcome = Failed(reason, raised=True)

@@ -36,6 +36,10 @@ class Declaration(msgspec.Struct):
         text = f"{_describe(strategy)} v{getattr(strategy, 'version', 1)}"
         return cls(space, problem.objectives, list(problem.known), problem.constraints, text, bool(problem.canonical))
 
+    @property
+    def strategy_name(self) -> str:
+        return self.strategy.partition("(")[0]
+
     def problem(self) -> Problem:
         """The problem as a reader of results needs it: every outcome is a recorded value."""
         space = {name: variable_from(fields) for name, fields in self.space.items()}

@@ -10,12 +10,14 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
-import filelock
 import msgspec
 
 from cenas_core.storage.events import FORMAT, Event
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 MAX_LINE = 64 * 2**20
 PATIENCE = 60  # seconds of waiting for the lock before the user is told
@@ -46,8 +48,16 @@ def _sync(descriptor: int) -> None:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
+def _file_lock(path: str | Path) -> "BaseFileLock":
+    import filelock  # only writers need it, and it would add a tenth to the import
+
+    return filelock.FileLock(path)
+
+
 class MemoryJournal:
     """Lasts as long as the process."""
+
+    path = None
 
     def __init__(self) -> None:
         self._events: list[Event] = []
@@ -82,7 +92,7 @@ class Journal:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
-        self._locks: dict[int, filelock.BaseFileLock] = {}  # by process, since a forked one needs its own
+        self._locks: dict[int, BaseFileLock] = {}  # by process, since a forked one needs its own
         self._named = False  # the file's name is known to be on disk
         self.rewind()
 
@@ -159,10 +169,10 @@ class Journal:
     def lock(self) -> AbstractContextManager[object]:
         """Keeps other writers out."""
         if (lock := self._locks.get(os.getpid())) is None:
-            lock = self._locks[os.getpid()] = filelock.FileLock(f"{self.path}.lock")
+            lock = self._locks[os.getpid()] = _file_lock(f"{self.path}.lock")
         try:
             return lock.acquire(PATIENCE, poll_interval=0.01)
-        except filelock.Timeout:
+        except TimeoutError:
             warnings.warn(f"still waiting for {self.path}.lock; is another process on it suspended?", stacklevel=2)
             return lock.acquire(poll_interval=0.05)
 
@@ -207,16 +217,16 @@ class Journal:
     def presence(self, owner: str) -> Iterator[None]:
         """Held while a run lives. The operating system lets go of it however the run ends."""
         try:
-            with filelock.FileLock(self._presence_file(owner)):
+            with _file_lock(self._presence_file(owner)):
                 yield
         finally:
             self._presence_file(owner).unlink(missing_ok=True)
 
     def is_present(self, owner: str) -> bool:
         try:
-            with filelock.FileLock(self._presence_file(owner), blocking=False):
+            with _file_lock(self._presence_file(owner)).acquire(blocking=False):
                 pass
-        except filelock.Timeout:
+        except TimeoutError:
             return True
         self._presence_file(owner).unlink(missing_ok=True)
         return False

@@ -145,6 +145,17 @@ def test_repeats_failures_and_retractions_are_each_added_once(add):
     assert [trial.status for trial in read_journal("search.jsonl").trials] == ["failed", "done", "done", "failed"]
 
 
+@pytest.mark.parametrize(("wrong", "right"), [("0.875", "0.785"), ("0.875", "NaN"), ("0.02", "0.2")])
+def test_a_corrected_cell_names_the_result_to_retract(add, wrong, right):
+    add(CLEAN)
+    summary, advice, pair = add(corrected := CLEAN.replace(wrong, right)).splitlines()
+    assert summary.startswith("Added: 1.") and "cenas retract" in advice
+    assert pair.startswith("  r.csv, row 3 and <Trial 1 done: accuracy=0.875")
+    main(["retract", "search.toml", "1"])
+    assert add(corrected) == "Added: 0. Already in the journal: 2.\n"
+    assert add(HEAD + "1,9,café,true,,0.5,1\n" * 2) == "Added: 2.\n"  # new rows under an old name correct nothing
+
+
 def test_an_exported_sheet_can_be_filled_in(add, capsys):
     add(CLEAN + "1,9,-O2,true,,0.5,1\n")
     main(["ask", "search.toml", "-n", "3"])
