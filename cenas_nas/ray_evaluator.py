@@ -19,12 +19,11 @@ from unittest import mock
 import attrs
 import ray
 import threadpoolctl
-from ray._private import ray_constants
-from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cenas_core import Failed, Lost, Outcome, Result, Trial, attempt
 
+WATCHED = "2.61"  # the release of Ray that tests/nas/test_private_ray.py has seen stay on loopback
 POLL = 0.5  # seconds between looks at the clock and at the cluster's nodes
 PATIENCE = 30  # seconds without a worker before the user is told why
 TRIES = 3  # for an item of `map`, or a `setup`, whose actor dies
@@ -37,8 +36,17 @@ def private_settings(home: str) -> Iterator[None]:
     """A Ray node that starts under these listens on loopback only and contacts no other host. `home` must outlive it.
 
     Even with usage statistics off, Ray reports that they are off, and it asks the cloud metadata service where it
-    runs unless it finds a cluster configuration in its home folder.
+    runs unless it finds a cluster configuration in its home folder. No public option stops that, and another release
+    may do more, so it is refused.
     """
+    if not ray.__version__.startswith(f"{WATCHED}."):
+        raise RuntimeError(
+            f"a private Ray is known to contact no other host only in Ray {WATCHED}, and this is {ray.__version__}. "
+            f'Run pip install "ray=={WATCHED}.*", or start a Ray yourself and give its address'
+        )
+    from ray._private import ray_constants
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
     ensure_token_if_auth_enabled()  # in the real home, as ray.init would, since this process keeps it for good
     token = Path.home() / ".ray" / "auth_token"
@@ -66,7 +74,13 @@ def _connect(address: str | None) -> ExitStack:
             home = stack.enter_context(tempfile.TemporaryDirectory(prefix="cenas-ray-"))
             stack.callback(ray.shutdown)
             with private_settings(home):
-                ray.init("local", include_dashboard=False, runtime_env=own, logging_level=logging.WARNING)
+                ray.init(
+                    "local",
+                    include_dashboard=False,
+                    resources={"TPU": 0},  # on finding one, it would ask the metadata service about it
+                    runtime_env=own,
+                    logging_level=logging.WARNING,
+                )
         else:
             stack.callback(ray.shutdown)  # only disconnects
             ray.init(address, logging_level=logging.WARNING)

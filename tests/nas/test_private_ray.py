@@ -10,8 +10,12 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 import ray
 from ray._private import ray_constants
+from ray._private.accelerators import tpu
+from ray._private.authentication import authentication_token_setup
+from ray._private.resource_and_label_spec import ResourceAndLabelSpec
 
 from cenas_nas import ray_evaluator
 
@@ -87,12 +91,15 @@ def test_the_protections_come_from_us_and_not_from_the_environment(tmp_path, mon
         seen.update(os.environ, address=address, dashboard=options["include_dashboard"])
         seen["config"] = Path("~/ray_bootstrap_config.yaml").expanduser().read_text()
         seen["other nodes"] = ray_constants.ENABLE_RAY_CLUSTER
+        ResourceAndLabelSpec(resources=options["resources"]).resolve(is_head=True, node_ip_address="127.0.0.1")
 
     for name in [name for name in os.environ if name.startswith("RAY_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", True)
-    monkeypatch.setattr(ray_evaluator, "ensure_token_if_auth_enabled", lambda: None)
+    monkeypatch.setattr(authentication_token_setup, "ensure_token_if_auth_enabled", lambda: None)
+    monkeypatch.setattr(tpu.TPUAcceleratorManager, "get_current_node_num_accelerators", lambda: 4)
+    monkeypatch.setattr(tpu, "_get_tpu_metadata", lambda key: pytest.fail("it would ask about the TPU"))
     monkeypatch.setattr(ray, "init", init)
     monkeypatch.setattr(ray, "shutdown", lambda: None)
     before = dict(os.environ)
@@ -102,3 +109,19 @@ def test_the_protections_come_from_us_and_not_from_the_environment(tmp_path, mon
     expected |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/"}
     assert seen.items() >= (expected | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}).items()
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("version", ["2.60.1", "2.610.0", "2.62.0", "3.0.0.dev0"])
+def test_another_release_of_ray_may_be_joined_but_is_never_started(monkeypatch, version):
+    addresses = []
+    monkeypatch.setattr(ray, "__version__", version)
+    monkeypatch.setattr(ray, "init", lambda address, **_: addresses.append(address))
+    monkeypatch.setattr(ray, "shutdown", lambda: None)
+    with pytest.raises(RuntimeError, match=f"this is {version}. Run pip install"):
+        ray_evaluator._connect(None)
+    ray_evaluator._connect("127.0.0.1:6379").close()
+    assert addresses == ["127.0.0.1:6379"]
+
+
+def test_the_extra_installs_the_release_that_is_watched():
+    assert f'"ray=={ray_evaluator.WATCHED}.*"' in (Path(__file__).parents[2] / "pyproject.toml").read_text()
