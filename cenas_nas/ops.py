@@ -18,23 +18,29 @@ class Separable(nn.Module):
 
     def __init__(self, channels: int, stride: int, kernel: int, dilation: int = 1) -> None:
         super().__init__()
-        self.geometry = stride, dilation * (kernel // 2), dilation
-        self.depthwise = nn.Conv2d(channels, channels, kernel, *self.geometry, groups=channels, bias=False)
+        padding = dilation * (kernel // 2)
+        self.depthwise = nn.Conv2d(channels, channels, kernel, stride, padding, dilation, channels, bias=False)
         self.pointwise = nn.Conv2d(channels, channels, 1, bias=False)
         self.norm = nn.BatchNorm2d(channels)
-        self.fold = channels <= FOLD_UP_TO and (kernel, dilation) != (3, 1)
+        self.geometry = kernel // 2, stride, dilation
+        self.fold = channels <= FOLD_UP_TO and (kernel, stride, dilation) != (3, 1, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = F.relu(x)
         if self.fold and self.training:
-            weight, (stride, padding, dilation) = (
-                self.pointwise.weight * self.depthwise.weight.transpose(0, 1),
-                self.geometry,
-            )
-            if padding >= x.shape[2] // 2:  # oneDNN has no fast kernel for so much padding
-                x, padding = F.pad(x, (padding,) * 4), 0
-            return self.norm(F.conv2d(x, weight, None, stride, padding, dilation))
-        return self.norm(self.pointwise(self.depthwise(x)))
+            return self.norm(self._as_one(x))
+        return self.norm(self.pointwise(self.depthwise(F.relu(x))))
+
+    def _as_one(self, x: Tensor) -> Tensor:
+        radius, stride, dilation = self.geometry
+        if stride == dilation > 1:  # it reads only every other pixel
+            x, stride, dilation = x[:, :, ::stride, ::stride], 1, 1
+        reach = min(radius, (max(x.shape[2:]) - 1) // dilation)  # weights further out meet only padding
+        used = slice(radius - reach, radius + reach + 1)
+        weight = self.pointwise.weight * self.depthwise.weight[:, :, used, used].transpose(0, 1)
+        x, padding = F.relu(x), reach * dilation
+        if padding >= x.shape[2] // 2:  # oneDNN has no fast kernel for so much padding
+            x, padding = F.pad(x, (padding,) * 4), 0
+        return F.conv2d(x, weight, None, stride, padding, dilation)
 
 
 class Halve(nn.Module):
