@@ -1,5 +1,7 @@
 """Genotypes, the networks built from them, and their costs."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 import torch
@@ -104,7 +106,7 @@ def test_dense_skips_carry_the_image_past_empty_cells():
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_an_operation_computes_the_same_in_its_training_form(name, stride):
     operation = BUILDERS[name](5, stride)
-    for x in torch.randn(3, 5, 7, 4), torch.randn(3, 5, 12, 13):
+    for x in (torch.randn(3, 5, *size) for size in [(1, 1), (2, 3), (4, 4), (7, 4), (12, 13)]):
         for module in operation.train().modules():
             if isinstance(module, nn.BatchNorm2d):
                 module.eval()
@@ -114,3 +116,10 @@ def test_an_operation_computes_the_same_in_its_training_form(name, stride):
 def test_the_drawing_names_every_operation():
     labels = [name for note in draw(DARTS_V2).layout.annotations[2:] for name in note.text.split("<br>")]
     assert sorted(labels) == sorted(edge.operation for edge in DARTS_V2.normal + DARTS_V2.reduce)
+
+
+def test_no_two_labels_of_a_drawing_overlap(rng):
+    for genotype in Genotype.uniform("sep_conv_3x3"), *(Genotype.random(rng) for _ in range(5)):
+        for a, b in combinations(draw(genotype).layout.annotations[2:], 2):
+            lines = 2 + a.text.count("<br>") + b.text.count("<br>")
+            assert a.xref != b.xref or abs(a.x - b.x) > 1.1 or abs(a.y - b.y) > 0.125 * lines
