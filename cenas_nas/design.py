@@ -32,6 +32,7 @@ class Task:
     supernet_recipe: Recipe
     score_images: int
     score_batch: int
+    score_expected: bool = False  # True in new runs. One that began by counting right answers goes on so.
 
 
 @attrs.frozen
@@ -63,8 +64,8 @@ class Design:
         for number, description in enumerate(data, 1):
             name = description.name + f"-{number}" * ([d.name for d in data].count(description.name) > 1)
             plan, small = fit_plans(description, settings, means, device)
-            fitted = fit_recipe(recipe, description, small, means, means.supernet_work)
-            tasks.append(Task(name, description, plan, small, fitted, *fit_scoring(description, small, means)))
+            fitted = fit_recipe(recipe, description, small, means, means.supernet_work, fewest=3)
+            tasks.append(Task(name, description, plan, small, fitted, *fit_scoring(description, small, means), True))
         timed = "latency" in (*objectives, *settings.limits)
         table = latency.measure_table(tasks[0].plan, device) if timed else None
         return cls(settings, hardware, tasks, objectives, settings.budget or means.budget, device, table)

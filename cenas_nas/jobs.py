@@ -16,10 +16,9 @@ from cenas_nas.data import Images
 from cenas_nas.device import seeded, threads
 from cenas_nas.files import pack, read_checkpoint, unpack, write
 from cenas_nas.metrics import assess
-from cenas_nas.network import Network, Skeleton
 from cenas_nas.plan import Plan
 from cenas_nas.recipes import Recipe
-from cenas_nas.supernet import Supernet
+from cenas_nas.supernet import Supernet, starting_network
 from cenas_nas.training import Trainer
 from cenas_nas.workers import Workers
 
@@ -79,7 +78,10 @@ def advance(parts: Parts, work: Slice) -> bytes:
     """Runs on a worker. The last checkpoint of a network also holds its accuracies."""
     job, start = work.job, time.monotonic()
     with seeded(job.seed):
-        trainer = Trainer(_model(job, work.inherited), parts[job.task, "train"], job.recipe, job.seed)
+        model = (
+            starting_network(job.genotype, job.plan, job.recipe, work.inherited) if job.genotype else Supernet(job.plan)
+        )
+        trainer = Trainer(model, parts[job.task, "train"], job.recipe, job.seed)
     if work.resumed:
         trainer.load_state_dict(unpack(work.resumed))
     with threads(math.ceil(trainer.batch_size * job.plan.activations / THREAD_WORK)):
@@ -88,10 +90,3 @@ def advance(parts: Parts, work: Slice) -> bytes:
     if trainer.finished and job.genotype:
         state |= {part: assess(trainer.model, parts[job.task, part]) for part in ("val", "test")}
     return pack(state)
-
-
-def _model(job: Job, inherited: bytes | None) -> Skeleton:
-    if job.genotype is None:
-        return Supernet(job.plan)
-    network = Network(job.genotype, job.plan, job.recipe.dropout, job.recipe.drop_connect)
-    return Supernet.load(job.plan, inherited).bequeath(network) if inherited else network

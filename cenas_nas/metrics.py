@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor, nn
 
 from cenas_nas.data import Images
@@ -9,13 +10,17 @@ from cenas_nas.device import current_device
 from cenas_nas.feed import Feed
 
 
-def accuracies(logits: Tensor, labels: np.ndarray) -> dict[str, float]:
-    """Each kind of accuracy. A tie for first place, or a logit that is not a number, counts as a mistake."""
+def accuracies(logits: Tensor, labels: np.ndarray, expected: bool = False) -> dict[str, float]:
+    """Each kind of accuracy. A tie for first place, or a logit that is not a number, counts as a mistake.
+
+    With `expected`, an image counts towards top-1 with the probability that its true class is given.
+    """
     scores = logits.float().cpu().numpy()
     ranks = scores.shape[1] - (scores < np.take_along_axis(scores, labels[:, None], 1)).sum(1)
-    right, images = np.bincount(labels, ranks == 1), np.bincount(labels)
+    credit = np.nan_to_num(softmax(scores, 1)[np.arange(len(labels)), labels]) if expected else ranks == 1
+    right, images = np.bincount(labels, credit), np.bincount(labels)
     return {
-        "accuracy": float((ranks == 1).mean()),
+        "accuracy": float(right.sum() / len(labels)),
         "top5": float((ranks <= 5).mean()),
         "balanced_accuracy": float((right[images > 0] / images[images > 0]).mean()),
     }

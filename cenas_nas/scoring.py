@@ -31,10 +31,14 @@ class Scorer:
 
     Batch norm takes its statistics from the first batch of `images`, so there is no recalibration pass. The arguments
     fix everything else: on one kind of hardware, a candidate always gets the same score.
+
+    The `expected` accuracy ranks candidates better than the count of right answers, and needs fewer images.
     """
 
-    def __init__(self, checkpoint: bytes, images: Images, plan: Plan, precision: str, batch_size: int) -> None:
-        self.feed, self.dtype = Feed(images, current_device()), getattr(torch, precision)
+    def __init__(
+        self, checkpoint: bytes, images: Images, plan: Plan, precision: str, batch_size: int, expected: bool = True
+    ) -> None:
+        self.feed, self.dtype, self.expected = Feed(images, current_device()), getattr(torch, precision), expected
         self.batches = np.array_split(np.arange(len(images)), math.ceil(len(images) / batch_size))
         self.supernet = Supernet.load(plan, checkpoint)
         self.supernet.to(self.feed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -61,7 +65,7 @@ class Scorer:
             logits = [self.supernet(self._inputs(0))]
             self._take_statistics(False)
             logits += [self.supernet(self.memo.get(i, partial(self._inputs, i))) for i in range(1, len(self.batches))]
-        return accuracies(torch.cat(logits), self.feed.images.labels)
+        return accuracies(torch.cat(logits), self.feed.images.labels, self.expected)
 
     def _take_statistics(self, taking: bool) -> None:
         for norm in self.norms:

@@ -25,6 +25,7 @@ from cenas_nas.tables import front_table, models_table
 from cenas_nas.workers import Clock, Workers
 
 SUPERNET_SHARE, SEARCH_SHARE = 0.35, 0.2  # of the time that is left when the phase begins
+EXPECTED = "Here accuracy is the true class's mean probability, with the supernet's weights. It only ranks.\n"
 
 
 def search(
@@ -55,7 +56,8 @@ def search(
             if settings.scorer == "supernet":
                 train_supernets(folder, pool, clock.after(SUPERNET_SHARE))
             write_json(folder.picks, pick(explore(folder, strategy, pool, clock.after(SEARCH_SHARE))))
-        print(f"\n{front_table(read_journal(folder.journal))}\n", flush=True)
+        note = EXPECTED * (settings.scorer == "supernet" and folder.design.tasks[0].score_expected)
+        print(f"\n{front_table(read_journal(folder.journal))}\n{note}", flush=True)
         ids = read_json(folder.picks, list[int])
         models = train_models(folder, ids, settings.recipe, settings.epochs, pool, clock.after(1))
     figures = {f"Trial {model.id}": draw(model.genotype) for model in models}
@@ -105,7 +107,9 @@ def scorer_setup(folder: Folder) -> partial[Panel]:
         build: partial[Any] = partial(TrainingFreeScorer, images, task.supernet_plan)
         if design.settings.scorer == "supernet":
             weights, precision = folder.supernet(index).read_bytes(), design.hardware.precision
-            build = partial(Scorer, weights, images, task.supernet_plan, precision, task.score_batch)
+            build = partial(
+                Scorer, weights, images, task.supernet_plan, precision, task.score_batch, task.score_expected
+            )
         members.append((build, design.outcomes(task)))
     return partial(Panel, members)
 

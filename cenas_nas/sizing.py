@@ -32,7 +32,7 @@ class Means(NamedTuple):
 
 
 MEANS = {
-    "cpu": Means(64, 16, 8, 5, 128, 40, 1e10, 7.5e9, 1.2e8, 500, 400),
+    "cpu": Means(64, 16, 8, 5, 128, 40, 4e9, 7.5e9, 5e7, 500, 400),
     "cuda": Means(224, 32, 16, 8, 256, 100, 3e11, 5e11, 1.4e9, 1250, 1000),
 }
 AFFORDABLE = 2.5  # times the default skeleton's work. A larger one is searched through a supernet of the default size.
@@ -72,12 +72,12 @@ def fit_plans(data: Description, settings: Settings, means: Means, latency_devic
     return plan, plan if plan.activations <= most else default
 
 
-def fit_recipe(recipe: Recipe, data: Description, plan: Plan, means: Means, work: float) -> Recipe:
-    """Fills in what the recipe leaves open. Few images still get 400 steps, and many still get 5 epochs."""
+def fit_recipe(recipe: Recipe, data: Description, plan: Plan, means: Means, work: float, fewest: int = 5) -> Recipe:
+    """Fills in what the recipe leaves open. Few images still get 400 steps, and many still get `fewest` epochs."""
     images = data.size("train")
     batch_size = recipe.batch_size or (means.batch_size if images >= 10_000 else 64 if images >= 1000 else 32)
     longest = max(means.epochs, math.ceil(400 / max(1, images // batch_size)))
-    epochs = recipe.epochs or max(5, min(longest, round(work / (images * plan.activations))))
+    epochs = recipe.epochs or max(fewest, min(longest, round(work / (images * plan.activations))))
     return attrs.evolve(recipe, epochs=epochs, batch_size=batch_size)
 
 

@@ -1,6 +1,6 @@
 """The paper's ablations on a real supernet: the four variants of Table II, and N_c from 2 to 5.
 
-    python -m benchmarks.nas.ablations [--data fashion-mnist]
+    python -m benchmarks.nas.ablations [--data digits] [--seeds 3]
 
 The imbalance rate is taken over all generations of all seeds. It is infinite where one class is empty, so those
 generations are counted apart.
@@ -14,7 +14,6 @@ import numpy as np
 
 from benchmarks.nas import lab
 from cenas_core import CENAS, run
-from cenas_nas import Genotype, count
 from cenas_nas.searching import scorer_setup
 
 VARIANTS = {
@@ -40,17 +39,17 @@ def searched(job: tuple) -> dict:
         folder = lab.prepared(data, seed=0)
         opt = lab.optimizer(folder, CENAS(**VARIANTS[variant]), seed)
         run(opt, scorer(data), budget=BUDGET, progress=False)
-        largest = count(Genotype.uniform("sep_conv_5x5"), folder.design.tasks[0].plan).params
+        front = [(trial.values["accuracy"], trial.values["params"]) for trial in opt.front()]
         rates = [batch.stats["imbalance"] for batch in opt.batches if batch.stats]
-        return {"volume": 100 * opt.hypervolume([0.8, largest]) / largest, "rates": rates}
+        return {"volume": lab.hypervolume(front, folder.design.tasks[0].plan), "rates": rates}
 
     return lab.cached(f"ablation-{data}-{list(VARIANTS).index(variant)}-{seed}", compute)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", default="fashion-mnist")
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--data", default="digits")
+    parser.add_argument("--seeds", type=int, default=3)
     args, rows = parser.parse_args(), []
     lab.supernets(args.data, [0])
     results = iter(lab.in_processes(searched, product([args.data], VARIANTS, range(args.seeds))))

@@ -1,15 +1,16 @@
 """A found model beside torchvision's ResNet-18 and MobileNetV3-Small, each trained for the same time on one device.
 
-    python -m benchmarks.nas.baselines --data fashion-mnist --seconds 20
-    python -m benchmarks.nas.baselines --data elpv --seconds 6 --seeds 2
+    python -m benchmarks.nas.baselines RUN    # the folder of a finished search
+    python -m benchmarks.nas.baselines runs/elpv --search elpv --seconds 45
 
-The search is limited to a tenth of MobileNetV3-Small's parameters, and its best pick is then trained again from
-scratch. All models share the training loop and the augmentation. Those two get the better of two learning rates, by
-validation accuracy. The clock starts after five steps, which compile kernels.
+The search's best pick is trained again from scratch. All models share the training loop and the augmentation. A
+model with two learning rates gets the better, by validation accuracy. The clock starts after five steps, which compile
+kernels. On a CPU it counts the time of one thread, so other jobs take nothing from a model.
 """
 
 import argparse
 from functools import partial
+from pathlib import Path
 
 import attrs
 import numpy as np
@@ -26,7 +27,7 @@ from cenas_nas.metrics import assess
 from cenas_nas.models import find
 from cenas_nas.training import Trainer
 
-ENLARGED = 96  # pixels, for models that were made for far larger images than 28×28
+ENLARGED = 96  # pixels, for the pretrained model, which has seen only far larger images than 28×28
 
 
 class Adapted(nn.Module):
@@ -35,6 +36,9 @@ class Adapted(nn.Module):
     def __init__(self, model: nn.Module, side: int = 0) -> None:
         super().__init__()
         self.model, self.side = model, side
+        for module in model.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.momentum = 0.1  # with MobileNetV3's own 0.01, statistics lag far behind a short training
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if x.shape[2] < self.side:
@@ -61,36 +65,38 @@ def trained(folder: Folder, build, rate: float, seconds: float, seed: int) -> di
         trainer = Trainer(build(), folder.images(0, "train"), recipe, seed)
     for _ in range(5):
         trainer.step()
-    trainer.train(finish_in=seconds)
+    start = lab.clock()
+    while not trainer.finished:
+        trainer.step()
+        trainer.progress = (lab.clock() - start) / seconds
     scores = {part: assess(trainer.model, folder.images(0, part))["accuracy"] for part in ("val", "test")}
     return scores | {"epochs": trainer.steps_done / trainer.steps_per_epoch, "params": size(trainer.model)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", default="fashion-mnist")
-    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--search", metavar="DATA", help="first search this data set, into RUN")
+    parser.add_argument("--seconds", type=float, default=90)
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--search-time", default="2m")
     parser.add_argument("--weights", help="timm/resnet18.a1_in1k as a file, in place of the download")
     args, rows = parser.parse_args(), []
-    out, limit = lab.WORK / f"baselines-{args.data}", size(models.mobilenet_v3_small(num_classes=2)) // 10
-    search(lab.dataset(args.data), out, max_params=limit, mirror=True, time=args.search_time, ray=False)
-    folder = Folder.open(out)
-    plan, genotype = folder.design.tasks[0].plan, find(folder, "best", None)[0].genotype
-    resnet, mobilenet = (partial(m, num_classes=plan.classes) for m in (models.resnet18, models.mobilenet_v3_small))
+    torch.set_num_threads(1)
+    if args.search:
+        search(lab.dataset(args.search), args.run, objectives="accuracy,params", mirror=True, epochs=10, ray=False)
+    folder = Folder.open(args.run)
+    task = folder.design.tasks[0]
+    classes = task.plan.classes
     entries = {
-        "found": (partial(Network, genotype, plan), [0.01]),
-        "ResNet-18": (lambda: Adapted(resnet()), [0.002, 0.01]),
-        "MobileNetV3-Small": (lambda: Adapted(mobilenet()), [0.002, 0.01]),
-        "ResNet-18, pretrained": (partial(pretrained, plan.classes, args.weights), [0.002]),
+        "ResNet-18": (lambda: Adapted(models.resnet18(num_classes=classes)), [0.002]),
+        "MobileNetV3-Small": (lambda: Adapted(models.mobilenet_v3_small(num_classes=classes)), [0.002, 0.01]),
+        "ResNet-18, pretrained": (partial(pretrained, classes, args.weights), [0.002]),
+        f"found in {args.run.name}": (lambda: Network(find(folder, "best", None)[0].genotype, task.plan), [0.01]),
     }
-    if plan.image.height < ENLARGED:
-        entries["ResNet-18, enlarged images"] = (lambda: Adapted(resnet(), ENLARGED), [0.002])
-    for name, (build, rates) in entries.items() if args.seeds else ():
+    for name, (build, rates) in entries.items():
         means = []
         for rate in rates:
-            key = f"baseline-{args.data}-{args.seconds:g}-{name.replace(' ', '')}-{rate}"
+            key = f"baseline-{task.name}-{task.plan.image.height}-{args.seconds:g}-{name.replace(' ', '')}-{rate}"
             compute = partial(trained, folder, build, rate, args.seconds)
             runs = [lab.cached(f"{key}-{seed}", partial(compute, seed)) for seed in range(args.seeds)]
             each = ", ".join(f"{one['test']:.2%}" for one in runs)

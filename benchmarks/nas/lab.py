@@ -3,16 +3,20 @@
 import json
 import multiprocessing
 import os
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import attrs
+import moocore
 import numpy as np
 import torch
 
 from cenas_core import Optimizer
+from cenas_nas import Genotype, Plan, count
 from cenas_nas.data import describe, store, survey
 from cenas_nas.design import Design
 from cenas_nas.device import Hardware, seeded, synchronize
@@ -24,11 +28,13 @@ from cenas_nas.searching import train_supernets
 from cenas_nas.settings import Settings
 from cenas_nas.sizing import MEANS
 from cenas_nas.sources import open_source
+from cenas_nas.supernet import starting_network
 from cenas_nas.training import Trainer
 from cenas_nas.workers import Workers
 
 WORK = Path("runs/benchmarks")
 TOGETHER = 10 if torch.cuda.is_available() else 1  # trainings on one GPU, each on its own stream
+clock = time.perf_counter if torch.cuda.is_available() else time.process_time
 os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
 
@@ -49,9 +55,26 @@ def _mnist_5k() -> dict:
     return {"images": images.reshape(-1, 28, 28).astype(np.uint8), "labels": labels}
 
 
+def _fashion(train: int, val: int) -> dict:
+    """The first images of Fashion-MNIST's training set, and all 10,000 test images."""
+    source, arrays = open_source("fashion-mnist"), {}
+    for part, indices in {"train": range(train), "val": range(train, train + val), "test": range(-10_000, 0)}.items():
+        arrays[f"x_{part}"] = np.stack([source.picture(index) for index in indices])
+        arrays[f"y_{part}"] = [source.labels[index] for index in indices]
+    return arrays
+
+
+DATASETS = {
+    "elpv": _elpv,
+    "mnist-5k": _mnist_5k,
+    "fashion-1k": partial(_fashion, 1000, 1000),
+    "fashion-4k": partial(_fashion, 4000, 1000),
+}
+
+
 def dataset(name: str) -> str:
     """What to give as `data`."""
-    if not (read := {"elpv": _elpv, "mnist-5k": _mnist_5k}.get(name)):
+    if not (read := DATASETS.get(name)):
         return name
     if not (path := WORK / f"{name}.npz").exists():
         WORK.mkdir(parents=True, exist_ok=True)
@@ -92,6 +115,12 @@ def optimizer(folder: Folder, strategy, seed: int) -> Optimizer:
     return attrs.evolve(folder.design, settings=settings, objectives=("accuracy", "params")).optimizer(strategy)
 
 
+def hypervolume(points: list, plan: Plan, floor: float = 0) -> float:
+    """Of (accuracy, parameters): the best accuracy over `floor`, in points, averaged over all size limits."""
+    smallest, largest = (count(Genotype.uniform(operation), plan).params for operation in ("none", "sep_conv_5x5"))
+    return 100 * moocore.hypervolume(np.multiply(points, (-1, 1)), ref=[-floor, largest]) / (largest - smallest)
+
+
 def cached(name: str, compute: Callable[[], object]):
     """Results are kept, so that a benchmark goes on where it stopped, and prints again at no cost."""
     if not (path := WORK / "results" / f"{name}.json").exists():
@@ -110,9 +139,10 @@ def in_processes(function: Callable, items: Iterable) -> list:
         return list(pool.map(function, items))
 
 
-def network(folder: Folder, genotype, recipe, seed: int) -> Network:
+def network(folder: Folder, genotype, recipe, seed: int, inherit: bool = False) -> Network:
+    supernet = folder.supernet(0).read_bytes() if inherit else None
     with seeded(seed):
-        return Network(genotype, folder.design.tasks[0].plan, recipe.dropout, recipe.drop_connect)
+        return starting_network(genotype, folder.design.tasks[0].plan, recipe, supernet)
 
 
 def train_together(folder: Folder, runs: Iterable[tuple]) -> list[dict]:

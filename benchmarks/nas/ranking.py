@@ -1,6 +1,6 @@
 """Does the supernet rank architectures as training from scratch does? Kendall's τ on Fashion-MNIST.
 
-    python -m benchmarks.nas.ranking [--epochs 5] [--seeds 1 2 3 4 5] [--again]
+    python -m benchmarks.nas.ranking [--epochs 0.7] [--seeds 1 2 3] [--again]
 
 The skeleton, the supernet's training and the scoring are the defaults for a CPU, whatever device computes.
 `--again` trains every architecture a second time, which shows how high any τ can be.
@@ -9,6 +9,7 @@ The skeleton, the supernet's training and the scoring are the defaults for a CPU
 import argparse
 from functools import partial
 
+import attrs
 import numpy as np
 from scipy.stats import kendalltau
 
@@ -32,12 +33,14 @@ def from_scratch(epochs: float, seed: int) -> list[float]:
     return [score for i in firsts for score in lab.cached(f"scratch-{epochs:g}-{seed}-{i}", partial(compute, i))]
 
 
-def inherited(seed: int) -> list[float]:
+def inherited(seed: int, expected: bool) -> list[float]:
     def compute() -> list[float]:
-        score = scorer_setup(lab.with_supernet(lab.prepared(seed=seed)))()
+        folder = lab.with_supernet(lab.prepared(seed=seed))
+        tasks = [attrs.evolve(task, score_expected=expected) for task in folder.design.tasks]
+        score = scorer_setup(attrs.evolve(folder, design=attrs.evolve(folder.design, tasks=tasks)))()
         return [score(genotype.to_params())["accuracy"] for genotype in GENOTYPES]
 
-    return lab.cached(f"inherited-{seed}", compute)
+    return lab.cached(f"inherited-{seed}-{expected}", compute)
 
 
 def training_free() -> list[float]:
@@ -48,14 +51,15 @@ def training_free() -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--epochs", type=float, default=5)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
+    parser.add_argument("--epochs", type=float, default=0.7)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--again", action="store_true")
     args = parser.parse_args()
     truth, plan = np.array(from_scratch(args.epochs, 0)), lab.prepared().design.tasks[0].plan
     params, macs = np.transpose([count(genotype, plan) for genotype in GENOTYPES])
     rankings = {
-        "supernet": lab.in_processes(inherited, args.seeds),
+        "supernet": lab.in_processes(partial(inherited, expected=True), args.seeds),
+        "supernet, counting right answers": [inherited(seed, expected=False) for seed in args.seeds],
         "training-free": [lab.cached("training-free", training_free)],
         "parameters": [params],
         "MACs": [macs],

@@ -1,33 +1,31 @@
-"""Which fine-tuning recipe is best? Four architectures on Fashion-MNIST, for the default number of epochs on a CPU.
+"""Which fine-tuning recipe is best? Random architectures, each recipe for its own default number of epochs on a CPU.
 
-python -m benchmarks.nas.recipes
+python -m benchmarks.nas.recipes [--data fashion-1k] [--architectures 2]
 """
 
-import attrs
+import argparse
+from functools import partial
+
 import numpy as np
 
 from benchmarks.nas import lab
 from benchmarks.nas.ranking import GENOTYPES
-from cenas_nas.supernet import Supernet
 
 
 def main() -> None:
-    folder = lab.with_supernet(lab.prepared(seed=1))
-    design, task = folder.design, folder.design.tasks[0]
-    supernet, epochs = (
-        Supernet.load(task.plan, folder.supernet(0).read_bytes()),
-        design.recipe(task, "fast", None).epochs,
-    )
-    rows = []
-    for name in ("fast", "paper"):
-        for inherit in (True, False):
-            recipe = attrs.evolve(design.recipe(task, name, epochs), inherit=inherit)
-            networks = [lab.network(folder, genotype, recipe, 0) for genotype in GENOTYPES[:4]]
-            runs = [(supernet.bequeath(network) if inherit else network, recipe, 0) for network in networks]
-            results = lab.cached(f"recipe-{name}-{inherit}", lambda runs=runs: lab.train_together(folder, runs))
-            means = [f"{np.mean([result[part] for result in results]):.2%}" for part in ("val", "test")]
-            rows.append([name, "the supernet" if inherit else "scratch", epochs, *means])
-    lab.show(["Recipe", "From", "Epochs", "Validation", "Test"], rows)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", default="fashion-1k")
+    parser.add_argument("--architectures", type=int, default=2)
+    args, rows = parser.parse_args(), []
+    folder = lab.with_supernet(lab.prepared(args.data, mirror=True))
+    for name, inherit in ("fast", True), ("fast", False), ("paper", True):
+        recipe = folder.design.recipe(folder.design.tasks[0], name, None)
+        runs = ((lab.network(folder, g, recipe, 0, inherit), recipe, 0) for g in GENOTYPES[: args.architectures])
+        key = f"recipe-{args.data}-{args.architectures}-{name}-{inherit}"
+        tests = [result["test"] for result in lab.cached(key, partial(lab.train_together, folder, runs))]
+        each = ", ".join(f"{test:.1%}" for test in tests)
+        rows.append([name, "the supernet" if inherit else "scratch", recipe.epochs, f"{np.mean(tests):.1%}", each])
+    lab.show(["Recipe", "From", "Epochs", "Test accuracy", "Each architecture"], rows)
 
 
 if __name__ == "__main__":

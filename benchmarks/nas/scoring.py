@@ -7,7 +7,6 @@ each candidate's network is not charged to the usual way. On a CPU the times are
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +20,7 @@ from cenas_nas import Genotype, Network
 from cenas_nas.device import current_device, synchronize
 from cenas_nas.feed import Feed
 from cenas_nas.folder import Folder
+from cenas_nas.metrics import accuracies
 from cenas_nas.ops import Separable
 from cenas_nas.searching import scorer_setup
 from cenas_nas.supernet import Supernet
@@ -38,6 +38,7 @@ class UsualWay:
             feed = Feed(folder.images(0, part).sample(images), current_device())
             return [(x.clone(memory_format=torch.contiguous_format), y) for x, y in feed.in_order(task.score_batch)]
 
+        self.expected = task.score_expected
         self.calibration, self.validation = batches("train", CALIBRATION), batches("val", task.score_images)
 
     def build(self, params: dict) -> Network:
@@ -50,17 +51,19 @@ class UsualWay:
         return network.to(current_device())
 
     @torch.no_grad()
-    def __call__(self, network: Network) -> float:
+    def __call__(self, network: Network) -> tuple[float, float]:
+        """The run's score, and the share of right answers."""
         for x, _ in self.calibration:
             network.train()(x)
-        return torch.cat([network.eval()(x).argmax(1) == y for x, y in self.validation]).float().mean().item()
+        logits = torch.cat([network.eval()(x) for x, _ in self.validation])
+        labels = torch.cat([y for _, y in self.validation]).cpu().numpy()
+        return accuracies(logits, labels, self.expected)["accuracy"], accuracies(logits, labels)["accuracy"]
 
 
 def timed(function, argument) -> tuple:
-    clock = time.perf_counter if torch.cuda.is_available() else time.process_time
     synchronize()
-    start = clock()
-    return function(argument), clock() - start
+    start = lab.clock()
+    return function(argument), lab.clock() - start
 
 
 def main() -> None:
@@ -75,12 +78,16 @@ def main() -> None:
         results = []
         for trial in generation:
             values, seconds = timed(fast, trial.params)
-            results.append([*timed(usual, usual.build(trial.params)), values["accuracy"], seconds])
-        reference, slow, scores, quick = np.transpose(results)
+            usual_values, usual_seconds = timed(usual, usual.build(trial.params))
+            results.append([*usual_values, usual_seconds, values["accuracy"], seconds])
+        reference, right, slow, scores, quick = np.transpose(results)
         times = f"{slow.sum():.2f} s", f"{quick.sum():.2f} s", f"{slow.sum() / quick.sum():.1f}"
-        rows.append([name, *times, f"{kendalltau(reference, scores)[0]:.2f}", f"{abs(reference - scores).max():.2%}"])
+        taus = (f"{kendalltau(other, scores)[0]:.2f}" for other in (reference, right))
+        rows.append([name, *times, *taus, f"{abs(reference - scores).max():.2%}"])
     print(folder.design)
-    lab.show(["Generation", "Usual way", "cenas-nas", "Faster by", "τ", "Largest difference"], rows)
+    lab.show(
+        ["Generation", "Usual way", "cenas-nas", "Faster by", "τ", "τ with right answers", "Largest difference"], rows
+    )
 
 
 if __name__ == "__main__":

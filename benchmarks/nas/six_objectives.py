@@ -10,6 +10,9 @@ import sys
 from benchmarks.nas import lab
 from cenas_nas.cli import main
 
+SIZES = "--image-size 24 --stride 2 --supernet-epochs 10 --epochs 12 --budget 200"  # for a few minutes on a CPU
+
 if __name__ == "__main__":
-    data = [lab.dataset(name) for name in ("fashion-mnist", "mnist-5k", "digits", "elpv")]
-    sys.exit(main(["search", "--data", *data, "--out", str(lab.WORK / "six-objectives"), *sys.argv[1:]]))
+    data = [lab.dataset(name) for name in ("fashion-4k", "mnist-5k", "digits", "elpv")]
+    out = str(lab.WORK / "six-objectives")
+    sys.exit(main(["search", "--data", *data, "--out", out, *SIZES.split(), *sys.argv[1:]]))

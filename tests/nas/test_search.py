@@ -20,6 +20,7 @@ from cenas_nas.cli import _parser, main
 from cenas_nas.feed import Feed
 from cenas_nas.folder import Folder, locked
 from cenas_nas.models import find, resolve
+from cenas_nas.searching import scorer_setup
 
 HERE = Path(__file__).parent
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="sums on a GPU have no fixed order")
@@ -97,6 +98,18 @@ def test_ray_workers_give_the_scores_and_models_of_this_process(shared_ray, run,
     there, here = ([trial.values for trial in read_journal(f / "search.jsonl").trials] for f in (run, finished[0]))
     assert there == here
     assert results(models) == results(finished[1])
+
+
+def test_a_run_that_began_by_counting_right_answers_goes_on_so(run):
+    def right_answers():
+        folder = Folder.open(run)
+        params = read_journal(folder.journal).trials[0].params
+        return scorer_setup(folder)()(params)["accuracy"] * folder.design.tasks[0].score_images
+
+    expected, manifest = right_answers(), json.loads((run / "run.json").read_text())
+    del manifest["design"]["tasks"][0]["score_expected"]
+    (run / "run.json").write_text(json.dumps(manifest))
+    assert right_answers() == pytest.approx(round(right_answers())) != expected
 
 
 def test_other_settings_and_data_are_refused(run, tiny, tmp_path, rng):

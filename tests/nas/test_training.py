@@ -11,10 +11,10 @@ from cenas_nas.data import Images
 from cenas_nas.device import current_device, seeded
 from cenas_nas.feed import Feed
 from cenas_nas.files import pack, unpack
-from cenas_nas.metrics import assess
+from cenas_nas.metrics import accuracies, assess
 from cenas_nas.recipes import RECIPES, Recipe
 from cenas_nas.scoring import Scorer, TrainingFreeScorer
-from cenas_nas.supernet import Supernet
+from cenas_nas.supernet import Supernet, starting_network
 from cenas_nas.training import Trainer
 
 PLAN = Plan((1, 8, 8), 10, 4, 3, 2)
@@ -51,6 +51,13 @@ def test_a_network_learns_and_its_accuracies_are_those_of_scikit_learn(digits):
         }
     )
     assert scores["accuracy"] > 0.5
+
+
+def test_the_expected_accuracy_is_the_mean_probability_of_the_true_class():
+    logits = torch.tensor([[0.9, 0.1], [0.4, 0.6], [0.3, 0.7], [torch.nan, 1]]).log()
+    scores = accuracies(logits, np.array([0, 0, 1, 0]), expected=True)
+    assert scores["accuracy"] == pytest.approx((0.9 + 0.4 + 0.7 + 0) / 4)
+    assert scores["balanced_accuracy"] == pytest.approx((1.3 / 3 + 0.7) / 2)
 
 
 def test_a_broken_network_scores_nothing(digits):
@@ -104,6 +111,16 @@ def test_training_takes_smaller_pieces_when_memory_runs_out(digits):
     assert sizes[-10:] == [64, 32, *[16] * 8]
 
 
+def test_twin_edges_inherit_one_set_of_weights_but_learn_apart(digits, checkpoint):
+    twins = [(0, "dil_conv_3x3")] * 8
+    with seeded(0):
+        network = starting_network(Genotype(twins, twins), PLAN, RECIPE, checkpoint)
+    first, second = (network.cells[0].operations[slot].depthwise.weight for slot in "01")
+    assert torch.cosine_similarity(first.flatten(), second.flatten(), dim=0) > 0.99
+    Trainer(network, digits["train"], attrs.evolve(RECIPE, epochs=0.2)).train()
+    assert not torch.allclose(first, second, atol=1e-3)
+
+
 def test_a_score_depends_on_the_candidate_alone(digits, checkpoint, rng):
     first, second = (Scorer(checkpoint, digits["val"], PLAN, "bfloat16", 100) for _ in range(2))
     second.memo.room = 50_000
@@ -123,7 +140,7 @@ def test_the_scorer_computes_what_the_inherited_network_does(digits, plan, rng, 
     training, images = Trainer(Supernet(plan), digits["train"], attrs.evolve(RECIPE, epochs=0.2)), digits["val"]
     training.train()
     scorer = Scorer(pack(training.state_dict()), images, plan, "float32", 100)
-    monkeypatch.setattr(scoring, "accuracies", lambda logits, _: logits.cpu())
+    monkeypatch.setattr(scoring, "accuracies", lambda logits, *_: logits.cpu())
     inputs = next(Feed(images, torch.device("cpu")).in_order(1000))[0]
     first, second = Genotype.random(rng), Genotype.random(rng)
     for genotype in first, second, Genotype(first.normal, second.reduce), DARTS_V2:
