@@ -23,8 +23,9 @@ MORE = 50  # trials of `cenas run`
 
 
 def starts():
-    """The best of three. The first compiles the modules."""
-    return {label: min(command(*words)[0] for _ in range(3)) for label, words in STARTS.items()}
+    """The best of five, taken in turns so that all meet the same load. The first compiles the modules."""
+    rounds = [{label: command(*words)[0] for label, words in STARTS.items()} for _ in range(5)]
+    return {label: min(costs[label] for costs in rounds) for label in STARTS}
 
 
 def commands(size):
