@@ -85,8 +85,8 @@ def _npz(path: Path) -> Source:
     with np.load(path) as archive:
         for images, labels in NPZ_KEYS:
             spellings = PART_NAMES if "{}" in images else {"": "train"}
-            keys = {part: (images.format(spelling), labels.format(spelling)) for spelling, part in spellings.items()}
-            found = {part: (archive[x], archive[y]) for part, (x, y) in keys.items() if x in archive and y in archive}
+            keys = [(part, images.format(spelling), labels.format(spelling)) for spelling, part in spellings.items()]
+            found = {part: (archive[x], archive[y]) for part, x, y in keys if x in archive and y in archive}
             if "train" in found:
                 return _arrays(path.stem, found, archive.get("classes"))
         wanted = "; ".join(" and ".join(pair).replace("{}", "train") for pair in NPZ_KEYS)

@@ -55,10 +55,10 @@ def _mnist_5k() -> dict:
     return {"images": images.reshape(-1, 28, 28).astype(np.uint8), "labels": labels}
 
 
-def _fashion(train: int, val: int) -> dict:
+def _fashion(images: int) -> dict:
     """The first images of Fashion-MNIST's training set, and all 10,000 test images."""
     source, arrays = open_source("fashion-mnist"), {}
-    for part, indices in {"train": range(train), "val": range(train, train + val), "test": range(-10_000, 0)}.items():
+    for part, indices in {"train": range(images), "test": range(-10_000, 0)}.items():
         arrays[f"x_{part}"] = np.stack([source.picture(index) for index in indices])
         arrays[f"y_{part}"] = [source.labels[index] for index in indices]
     return arrays
@@ -67,8 +67,8 @@ def _fashion(train: int, val: int) -> dict:
 DATASETS = {
     "elpv": _elpv,
     "mnist-5k": _mnist_5k,
-    "fashion-1k": partial(_fashion, 1000, 1000),
-    "fashion-4k": partial(_fashion, 4000, 1000),
+    "fashion-1k": partial(_fashion, 1000),
+    "fashion-4k": partial(_fashion, 4000),
 }
 
 

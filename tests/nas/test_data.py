@@ -113,6 +113,16 @@ def test_arrays_and_datasets_give_the_same_images(tmp_path, rng):
     assert others[1].description.classes == ["cat", "dog"]
 
 
+@pytest.mark.parametrize("keys", [("x_{}", "y_{}"), ("{}_images", "{}_labels")])
+@pytest.mark.parametrize("val", ["val", "valid", "validation"])
+def test_an_npz_keeps_its_own_split(tmp_path, keys, val):
+    arrays = {}
+    for part, size in {"train": 20, val: 8, "test": 4}.items():
+        arrays |= {keys[0].format(part): np.zeros((size, 4, 4), np.uint8), keys[1].format(part): np.arange(size) % 2}
+    np.savez(tmp_path / "a.npz", **arrays)
+    assert described(tmp_path / "a.npz").counts == {"train": [10, 10], "val": [4, 4], "test": [2, 2]}
+
+
 def test_every_unreadable_image_is_named(tmp_path):
     classes(tmp_path, a=3, b=3)
     (tmp_path / "a" / "empty.jpg").touch()
