@@ -22,7 +22,9 @@ def train_ensemble(X: Array, good: Array, rng: np.random.Generator, size: int = 
         for member in range(size):
             rows, draws = np.unique(np.concatenate([rng.choice(c, len(c)) for c in classes]), return_counts=True)
             balance = len(X) / 2 / np.where(good[rows], *map(len, classes))
-            svm = SVC(C=3, kernel="precomputed", random_state=0).fit(K[np.ix_(rows, rows)], good[rows], draws * balance)
+            svm = SVC(C=10, kernel="precomputed", random_state=0).fit(
+                K[np.ix_(rows, rows)], good[rows], draws * balance
+            )
             weights[rows[svm.support_], member], offsets[member] = svm.dual_coef_[0], svm.intercept_[0]
 
     def votes(rows: Array) -> Array:

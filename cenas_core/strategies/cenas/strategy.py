@@ -15,10 +15,12 @@ from cenas_core.strategies import options
 from cenas_core.strategies.cenas import labels, references, selection
 from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.surrogates.esvm import train_ensemble
+from cenas_core.surrogates.families import kindred, with_sums
 from cenas_core.surrogates.rasm import fit_rasm
 from cenas_core.variables import Array
 
 ARCHIVE = 500  # the most recent results that the classifier learns from, beside the population
+COUNTS = 2.0  # the weight of how often a family takes each value, beside the variables themselves
 
 
 def _named_or(attribute: str, *names: str | None) -> Any:
@@ -54,7 +56,6 @@ class CENAS:
     def propose(self, state: Points, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
         if len(state) < self.population_size or state.failed.all():
             return Proposal(history.sample(self.population_size, rng))
-        features = history.problem.space.features
         leaders = state[state.violation == state.violation[0]]
         F = dominance.normalise(leaders.F)
         boundary = self._references(F, rng)
@@ -73,12 +74,13 @@ class CENAS:
 
         auc, scores = math.nan, np.ones(len(children))
         if self.classifier is not None and min(good.sum(), (~good).sum()) >= 2:
-            X = features(archive.X)
+            space = history.problem.space
+            X, unseen = (with_sums(space.features(rows), kindred(space), COUNTS) for rows in (archive.X, children))
             train, validation = labels.divide_data(good, rng)
             classify = self._train(X[train], archive[train], good[train], rng)
             auc = selection.area_under_curve(classify(X[validation]), good[validation])
             if auc >= self.auc_threshold:  # the validation rows have done their job, so it learns from them too
-                scores = self._train(X, archive, good, rng)(features(children))
+                scores = self._train(X, archive, good, rng)(unseen)
         kept = children[selection.filter_offspring(scores, auc, self.auc_threshold)]
         stats = {"auc": auc, "imbalance": labels.imbalance_rate(good), "alpha": alpha}
         return Proposal(kept, stats=stats | {"skipped": len(children) - len(kept)})
