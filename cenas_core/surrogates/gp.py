@@ -1,4 +1,7 @@
-"""A Gaussian process on warped values: a Matérn 5/2 kernel and a quadratic trend share a weight for each feature."""
+"""A Gaussian process on warped values: a Matérn 5/2 kernel and a quadratic trend share a weight for each feature.
+
+Features past the last weight enter only linearly, with one variance for all of them.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,25 +13,38 @@ import scipy
 from cenas_core.variables import Array
 
 OFFSETS = (np.inf, 20, 6, 2, 1, 0.5, 0.2, 0.07)  # c of the warps log(y - min + c), in median gaps; infinity is no warp
-PESSIMISM = 0.5  # far from the data, values are expected this many deviations worse than the mean
 STEPS = 12  # of L-BFGS in one tuning, which goes on from the last
-TRENDS = (1.0, 0.0, -6.0), (2.5, 2.5, 3.0)  # the prior of the log linear trend, squared trend and noise
+TRENDS = (1.0, 0.0, -2.0, -6.0), (2.5, 2.5, 2.5, 3.0)  # the means and deviations of the logs of a kernel's last fields
 
 
 class Kernel(NamedTuple):
     weights: Array
     linear: float
     squared: float
+    trailing: float
     noise: float
 
-    def parts(self, A: Array, B: Array) -> tuple[Array, Array, Array, Array]:
-        """The covariances, their slope in the squared distance, and the two trends' terms."""
+    def parts(self, A: Array, B: Array) -> tuple[Array, Array, Array, Array, Array]:
+        """The covariances, their slope in the squared distance over -5/6, and the terms that three variances scale."""
+        d = len(self.weights)
+        rest, A, B = A[:, d:] @ B[:, d:].T, A[:, :d], B[:, :d]
         scaled = A * self.weights
         inner, bend = scaled @ B.T, (scaled * A) @ (B * B).T
-        r = np.sqrt(5 * np.maximum((scaled * A).sum(axis=1)[:, None] + (B * B) @ self.weights - 2 * inner, 0))
+        r = np.add.outer((scaled * A).sum(axis=1), (B * B) @ self.weights)  # in place from here, which is much quicker
+        r -= 2 * inner
+        np.sqrt(5 * r.clip(0, out=r), out=r)
         decay = np.exp(-r)
-        first = (1 + r) * decay
-        return first + r * r * decay / 3 + self.linear * inner + self.squared * bend + 1, -5 / 6 * first, inner, bend
+        slope = (1 + r) * decay
+        K = np.multiply(decay, r * r / 3, out=decay)
+        K += slope + 1
+        for size, term in zip(self[1:4], (inner, bend, rest), strict=True):
+            K += np.multiply(size, term, out=r)
+        return K, slope, inner, bend, rest
+
+    def variance(self, A: Array) -> Array:
+        """The covariance of each row with itself."""
+        S, rest = A[:, : len(self.weights)] ** 2, A[:, len(self.weights) :] ** 2
+        return 2 + (self.linear * S + self.squared * S * S) @ self.weights + self.trailing * rest.sum(axis=1)
 
     def whitener(self, K: Array) -> Array:
         """The inverse of the Cholesky factor of K, once the noise is added to it in place."""
@@ -55,22 +71,29 @@ class Prior:
 
     def kernel(self, settings: Array) -> Kernel:
         fields = np.exp(np.clip(self.mean + self.spread @ settings, -20, 10))
-        return Kernel(fields[:-3], *fields[-3:])
+        return Kernel(fields[:-4], *fields[-4:])
 
     def loss(self, settings: Array, X: Array, y: Array) -> tuple[float, Array]:
         """The negative log posterior with the amplitude at its best, and its gradient."""
-        weights, linear, squared, noise = kernel = self.kernel(settings)
-        K, slope, inner, bend = kernel.parts(X, X)
+        weights, linear, squared, _, noise = kernel = self.kernel(settings)
+        K, slope, *terms = kernel.parts(X, X)
         R = kernel.whitener(K)
         inverse = R.T @ R
         a = inverse @ y
         misfit = y @ a + 1e-12
         W = (inverse - np.outer(a, a * (len(y) / misfit))) / 2  # the derivative by K
-        M, S = W * slope, X * X
+        M, X = W * slope * (-5 / 6), X[:, : len(weights)]
+        S = X * X
         by_weight = 2 * M.sum(axis=0) @ S + (X * ((linear * W - 2 * M) @ X) + squared * S * (W @ S)).sum(axis=0)
-        others = linear * np.vdot(W, inner), squared * np.vdot(W, bend), noise * W.trace()
+        others = *(size * np.vdot(W, term) for size, term in zip(kernel[1:4], terms, strict=True)), noise * W.trace()
         value = len(y) / 2 * np.log(misfit) - np.log(R.diagonal()).sum() + settings @ settings / 2
         return value, self.gather @ np.append(weights * by_weight, others) + settings
+
+
+class Prediction(NamedTuple):
+    mean: Array
+    deviation: Array  # without noise
+    marked: Array  # near 1 among marked rows, and near 0 among the others and far from all
 
 
 class GaussianProcess:
@@ -90,7 +113,7 @@ class GaussianProcess:
         self._offset = self._likeliest_offset(y, R) if warp else np.inf
         z = self.warp(y)
         self._shape = prior.shape * z.std()
-        self._level = (z - (X * X) @ self._shape).mean() + PESSIMISM * z.std() * warp
+        self._level = (z - (X * X) @ self._shape).mean()
         residual = z - self._expected(X)
         if tune:
             options = {"maxiter": STEPS, "ftol": 1e-5}
@@ -98,7 +121,7 @@ class GaussianProcess:
             self.settings, kernel = fit.x, prior.kernel(fit.x)
         self._X, self._kernel, n = np.vstack([X, visited]), kernel, len(X)
         self._R = kernel.whitener(kernel.parts(self._X, self._X)[0]) if tune or len(visited) else R
-        self._white = self._R[:n, :n] @ residual
+        self._white, self._marks = self._R[:n, :n] @ residual, np.zeros(n)
         self._amplitude = np.sqrt(self._white @ self._white / n) + 1e-10
         self.noise = self._amplitude * np.sqrt(kernel.noise)
         spread = 1 / self._R.diagonal()[:n]
@@ -119,10 +142,12 @@ class GaussianProcess:
             gaps = np.clip((y - self._low) / self._unit, -1e15, 1e15)
         return gaps if np.isinf(offset) else np.log(np.maximum(gaps + offset, 1e-30))
 
-    def predict(self, X: Array) -> tuple[Array, Array]:
-        """The mean and the deviation at each row, without noise."""
-        kernel, S = self._kernel, X * X
-        V = kernel.parts(X, self._X)[0] @ self._R.T
-        variance = 2 + (kernel.linear * S + kernel.squared * S * S) @ kernel.weights - np.einsum("ij,ij->i", V, V)
-        mean = self._expected(X) + V[:, : len(self._white)] @ self._white
-        return mean, self._amplitude * np.sqrt(np.maximum(variance, 1e-14))
+    def mark(self, rows: Array) -> None:
+        """Takes a mask of the training rows, which predictions then spread to the points that are like them."""
+        self._marks = self._R[: len(rows), : len(rows)] @ rows
+
+    def predict(self, X: Array) -> Prediction:
+        V = self._kernel.parts(X, self._X)[0] @ self._R.T
+        variance = self._kernel.variance(X) - np.einsum("ij,ij->i", V, V)
+        V, deviation = V[:, : len(self._white)], self._amplitude * np.sqrt(np.maximum(variance, 1e-14))
+        return Prediction(self._expected(X) + V @ self._white, deviation, V @ self._marks)

@@ -9,7 +9,11 @@ import scipy
 from sklearn.gaussian_process import kernels
 
 from cenas_core import Bayes, Choice, Optimizer, Real
+from cenas_core.space import Space
 from cenas_core.strategies.bayes import targets
+from cenas_core.strategies.bayes.forecast import in_ruts
+from cenas_core.strategy import Points
+from cenas_core.surrogates.families import kindred, with_sums
 from cenas_core.surrogates.gp import GaussianProcess, Kernel, Prior
 
 PRIOR = Prior.of(np.ones(3), [(np.zeros(3, int), 1.5), (np.arange(3), 1.0)], np.zeros(3))
@@ -24,15 +28,17 @@ def fitted(X, y, visited=()):
 
 
 def test_the_kernel_equals_scikit_learns():
-    A, B = np.random.default_rng(0).normal(size=(2, 5, 3))
+    A, B, U, V = np.random.default_rng(0).normal(size=(4, 5, 3))
     weights = np.array([0.5, 1, 4])
-    expected = kernels.Matern(weights**-0.5, nu=2.5)(A, B) + 0.3 * (A * weights) @ B.T + 1
-    assert np.allclose(Kernel(weights, 0.3, 0, 0).parts(A, B)[0], expected)
+    expected = kernels.Matern(weights**-0.5, nu=2.5)(A, B) + 0.3 * (A * weights) @ B.T + 2 * U @ V.T + 1
+    assert np.allclose(Kernel(weights, 0.3, 0, 2, 0).parts(np.c_[A, U], np.c_[B, V])[0], expected)
+    kernel = Kernel(weights, 0.3, 0.7, 2, 0)
+    assert np.allclose(kernel.variance(np.c_[A, U]), kernel.parts(np.c_[A, U], np.c_[A, U])[0].diagonal())
 
 
 def test_the_gradient_equals_finite_differences():
     rng = np.random.default_rng(0)
-    X, y, settings = rng.random((20, 3)) - 0.5, rng.normal(size=20), rng.normal(size=7) / 2
+    X, y, settings = rng.random((20, 5)) - 0.5, rng.normal(size=20), rng.normal(size=8) / 2
     numeric = scipy.optimize.approx_fprime(settings, lambda u: PRIOR.loss(u, X, y)[0], 1e-6)
     assert np.allclose(PRIOR.loss(settings, X, y)[1], numeric, atol=1e-3)
 
@@ -50,9 +56,28 @@ def test_the_model_finds_the_relevant_feature_and_the_warp():
 def test_a_visited_point_lowers_the_doubt_and_keeps_the_mean():
     rng = np.random.default_rng(0)
     X, y, far = rng.random((12, 3)) - 0.5, rng.normal(size=12), np.ones((1, 3))
-    (mean, deviation), (same, less) = fitted(X, y).predict(far), fitted(X, y, far).predict(far)
+    (mean, deviation, _), (same, less, _) = fitted(X, y).predict(far), fitted(X, y, far).predict(far)
     assert same == pytest.approx(mean)
     assert less < deviation / 3
+
+
+def test_marks_spread_along_the_features_that_matter():
+    X = np.random.default_rng(0).random((60, 3)) - 0.5
+    model = fitted(X, np.sin(6 * X[:, 0]))
+    model.mark(X[:, 0] > 0)
+    assert model.predict(np.array([[0.3, 0.1, -0.2], [-0.3, 0.1, -0.2]])).marked == pytest.approx([1, 0], abs=0.25)
+
+
+def test_a_rut_is_a_crowd_of_dominated_results():
+    F = np.array([[0, 100], [1, 0], [0.001, 100], [0.01, 101], [0.01, 100], [1, 1], [1, 1.5], [0.5, 100]])
+    assert np.flatnonzero(in_ruts(Points(F, F, F[:, :0]))).tolist() == [2, 3, 4]
+
+
+def test_families_are_counted_by_value():
+    ops, widths = Choice(["skip", "conv"]), Choice([8, 16], ordered=True)
+    space = Space({"a": ops, "u": widths, "b": ops, "v": widths, "other": Choice(["x", "y"]), "c": ops, "w": widths})
+    X = space.encode([{"a": "conv", "b": "skip", "c": "conv", "u": 16, "v": 16, "w": 16, "other": "x"}])
+    assert with_sums(space.features(X), kindred(space), 3**0.5)[0, 11:] == pytest.approx([1, 2, 3])
 
 
 @pytest.mark.parametrize("m", [2, 3, 5])

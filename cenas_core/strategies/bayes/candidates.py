@@ -6,19 +6,21 @@ import numpy as np
 
 from cenas_core.numerics import variation
 from cenas_core.space import Space
-from cenas_core.strategies.bayes.features import families
 from cenas_core.strategy import History
+from cenas_core.surrogates.families import families
 from cenas_core.variables import Array
 
 POOL = 200  # candidates in the first round
 CHILDREN = 50  # in each later one
-ROUNDS = 6
-LEADERS = 6  # the best candidates so far, which are the parents in those rounds
+ROUNDS = 6, 16  # there is one for each two variables, within this range
+PATIENCE = 3  # rounds in a row that may pass with no clear gain
+CALLS = 500  # the most candidates, where formulas run for each
+LEADERS = 3  # the best candidates so far, which are the parents in those rounds
 STEPS = 0.003, 0.3  # the range of step sizes, as shares of each variable's range
 
 
 def first_design(space: Space, size: int, rng: np.random.Generator) -> Array:
-    """The middle of the space, points at which each family agrees, and a Latin hypercube up to `size` or a few more.
+    """The middle of the space, points at which each family agrees, and a Latin hypercube if those are under `size`.
 
     Random points all lie near a family's average. All-small and all-large show the models its whole range.
     """
@@ -28,7 +30,7 @@ def first_design(space: Space, size: int, rng: np.random.Generator) -> Array:
         rows.append(rng.random(len(space)))
         for family, count in levels.items():
             rows[-1][list(family)] = (i % count + 0.5) / count if count else i % 2
-    n = max(size - len(rows), 2)
+    n = max(size - len(rows), 0)
     strata = rng.permuted(np.tile(np.arange(n)[:, None], len(space)), axis=0)
     return space.low + space.width * np.vstack([*rows, (strata + rng.random(strata.shape)) / n])
 
@@ -47,15 +49,18 @@ def breed(parents: Array, mates: Array, count: int, space: Space, rng: np.random
 def best_candidate(
     worth: Callable[[Array], Array], parents: Array, mates: Array, history: History, rng: np.random.Generator
 ) -> Array:
-    """One admissible point, by a short evolution on `worth`. Formulas run at most once for each of 500 candidates."""
+    """One admissible point, by a short evolution on `worth`."""
     space = history.problem.space
     pool = [breed(parents, mates, POOL - POOL // 20, space, rng), space.sample(POOL // 20, rng)]
     X = history.admit(np.vstack(pool))[0]
     if not len(X):
         X = history.sample(CHILDREN, rng)
-    values = worth(X)
-    for generation in range(ROUNDS):
-        leaders = X[np.argsort(-values, kind="stable")[:LEADERS]]
-        children = history.admit(breed(leaders, leaders, CHILDREN, space, rng, 0.2 ** (generation / ROUNDS)))[0]
+    values, idle, rounds = worth(X), 0, np.clip(len(space) // 2, *ROUNDS)
+    for generation in range(rounds):
+        if idle == PATIENCE or (history.problem.known and len(X) + CHILDREN > CALLS):
+            break
+        leaders, best = X[np.argsort(-values, kind="stable")[:LEADERS]], values.max()
+        children = history.admit(breed(leaders, leaders, CHILDREN, space, rng, 0.2 ** (generation / rounds)))[0]
         X, values = np.vstack([X, children]), np.append(values, worth(children))
+        idle = 0 if values.max() > best + 0.01 * abs(best) else idle + 1
     return X[[values.argmax()]]

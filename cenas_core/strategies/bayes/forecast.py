@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 
 import numpy as np
+import scipy
 
+from cenas_core.numerics import dominance
 from cenas_core.problem import Problem
 from cenas_core.strategies.bayes.features import Features
 from cenas_core.strategies.bayes.targets import above_floors, place_targets
@@ -16,6 +18,7 @@ DOUBT = 15.0  # how much a target loses for each result that was expected to rea
 NAIVE = 6  # the first results, of which nothing could be expected
 CAUTION = 0.3  # the failure model's forecast, from 0 to 1, at which a trial is taken to be as likely to fail as not
 MARGIN = 0.3  # deviations by which that forecast must stay below it
+CROWD, CLOSE = 4, 0.02  # a rut has this many results, within this share of the front's extent
 LIMITS = 8  # the told limits that get a model: those broken most often
 
 
@@ -24,6 +27,13 @@ def odds(mean: Array, deviation: Array, thresholds: Array) -> Array:
     table = (mean[:, None] - thresholds).astype(np.float32)
     table *= (SLOPE / deviation[:, None]).astype(np.float32)
     return np.exp(table, out=table) + 1
+
+
+def in_ruts(done: Points) -> Array:
+    """A mask of the dominated results that several others nearly equal, as where a change has no effect."""
+    behind = dominance.ranks(done.F, done.violation) > 0
+    scaled = done.F / (np.ptp(done.F[~behind], axis=0) + 1e-9 * np.ptp(done.F, axis=0) + 1e-100)
+    return behind & ((scipy.spatial.distance.cdist(scaled, scaled, "chebyshev") < CLOSE).sum(axis=1) >= CROWD)
 
 
 class Forecast:
@@ -48,6 +58,9 @@ class Forecast:
 
         told = np.flatnonzero(~problem.known_F)
         self._objectives = {int(j): fit(f"f{j}", P[~seen.failed], done.F[:, j], visited) for j in told}
+        ruts = in_ruts(done)
+        for model in self._objectives.values():
+            model.mark(ruts)
         told = np.flatnonzero(~problem.known_G)
         told = told[np.argsort((done.G[:, told] <= 0).sum(axis=0), kind="stable")[:LIMITS]]
         self._limits = [fit(f"g{j}", P[~seen.failed], done.G[:, j], P[:0], warp=False) for j in told]
@@ -75,7 +88,7 @@ class Forecast:
         if not self._failure:
             return gain
         # Any gain elsewhere may be tinier than a chance to survive, so risky points come last, the least risky first.
-        mean, deviation = self._failure.predict(self._features(X, self._past))
+        mean, deviation, _ = self._failure.predict(self._features(X, self._past))
         excess = mean + MARGIN * deviation - self._failure.warp(np.zeros(1))
         return np.where(excess > 0, -excess, gain)
 
@@ -86,22 +99,26 @@ class Forecast:
         predictions = {j: model.predict(P) for j, model in self._objectives.items()}
         if problem.n_objectives == 1 and predictions:
             # With no front to spread along, a large batch would stake everything on one model, so it trusts it less.
-            (mean, deviation), noise = predictions[0], self._objectives[0].noise
+            (mean, deviation, _), noise = predictions[0], self._objectives[0].noise
             chances = self._chances({0: (mean, deviation * (1 + len(self._pending) / 8))}, F)
             chances *= 1 - noise / np.hypot(deviation, noise)[:, None]  # a result teaches little where noise prevails
         else:
             chances = self._chances(predictions, F)
+        if predictions:
+            # A smooth model goes on promising gains beside a plateau, so the chance of landing on one must weigh much.
+            rut = np.mean([prediction.marked for prediction in predictions.values()], axis=0)
+            chances *= np.clip(1 - rut, 0.1, 1)[:, None] ** 3
         with np.errstate(over="ignore"):
             for model in self._limits:
-                chances /= odds(*model.predict(P), model.warp(np.zeros(1)))
+                chances /= odds(*model.predict(P)[:2], model.warp(np.zeros(1)))
             if self._failure:
-                return chances / odds(*self._failure.predict(P), self._failure.warp(np.zeros(1)))
+                return chances / odds(*self._failure.predict(P)[:2], self._failure.warp(np.zeros(1)))
         return chances
 
-    def _chances(self, predictions: Mapping[int, tuple[Array, Array]], F: Array) -> Array:
+    def _chances(self, predictions: Mapping[int, tuple[Array, ...]], F: Array) -> Array:
         against = np.ones((len(F), len(self._targets)), np.float32)
         with np.errstate(over="ignore"):
-            for j, (mean, deviation) in predictions.items():
+            for j, (mean, deviation, *_) in predictions.items():
                 against *= odds(mean, deviation, self._objectives[j].warp(self._targets[:, j]))
         for j in np.flatnonzero(self._problem.known_F).tolist():
             against[~(F[:, [j]] <= self._targets[:, j])] = np.inf

@@ -1,6 +1,7 @@
 """Bayesian optimization by expected gain in hypervolume, which hands a long continuous search over to s*ACM-ES."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import attrs
 import numpy as np
@@ -34,7 +35,8 @@ class State:
 class Bayes:
     """The default: any space, any number of objectives, limits, failures, noise and parallel workers."""
 
-    first_points: int = options.whole(6, low=3)
+    version: ClassVar[int] = 2
+    first_points: int = options.whole(3, low=3)
     handover: bool = options.one_of(True, False)
 
     def start(self, problem: Problem) -> State:
@@ -43,8 +45,8 @@ class Bayes:
     def propose(self, state: State, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
         if state.search:
             return SAACMES().propose(state.search, history, pending, n, rng)
-        if len(history) + len(pending) < self.first_points - 2:
-            return Proposal(first_design(history.problem.space, self.first_points, rng))
+        if len(history) + len(pending) < self.first_points:
+            return Proposal(first_design(history.problem.space, max(self.first_points, n), rng))
         if (~history.failed).sum() < 3:
             return Proposal(history.sample(n, rng))
         if self.handover and _outgrown(history):
