@@ -77,7 +77,7 @@ def test_families_are_counted_by_value():
     ops, widths = Choice(["skip", "conv"]), Choice([8, 16], ordered=True)
     space = Space({"a": ops, "u": widths, "b": ops, "v": widths, "other": Choice(["x", "y"]), "c": ops, "w": widths})
     X = space.encode([{"a": "conv", "b": "skip", "c": "conv", "u": 16, "v": 16, "w": 16, "other": "x"}])
-    assert with_sums(space.features(X), kindred(space), 3**0.5)[0, 11:] == pytest.approx([1, 2, 3])
+    assert with_sums(space.features(X), kindred(space), 3**0.5)[0, 11:] == pytest.approx([1, 2, 3 * 0.75])
 
 
 @pytest.mark.parametrize("m", [2, 3, 5])

@@ -12,9 +12,7 @@ from cenas_core.variables import Array
 
 POOL = 200  # candidates in the first round
 CHILDREN = 50  # in each later one
-ROUNDS = 6, 16  # there is one for each two variables, within this range
-PATIENCE = 3  # rounds in a row that may pass with no clear gain
-CALLS = 500  # the most candidates, where formulas run for each
+ROUNDS = 6, 16  # there is one for each two variables, within this range; the fewest where formulas must run
 LEADERS = 3  # the best candidates so far, which are the parents in those rounds
 STEPS = 0.003, 0.3  # the range of step sizes, as shares of each variable's range
 
@@ -49,18 +47,15 @@ def breed(parents: Array, mates: Array, count: int, space: Space, rng: np.random
 def best_candidate(
     worth: Callable[[Array], Array], parents: Array, mates: Array, history: History, rng: np.random.Generator
 ) -> Array:
-    """One admissible point, by a short evolution on `worth`."""
+    """One admissible point, by a short evolution on `worth`. Formulas run at most once for each of 500 candidates."""
     space = history.problem.space
     pool = [breed(parents, mates, POOL - POOL // 20, space, rng), space.sample(POOL // 20, rng)]
     X = history.admit(np.vstack(pool))[0]
     if not len(X):
         X = history.sample(CHILDREN, rng)
-    values, idle, rounds = worth(X), 0, np.clip(len(space) // 2, *ROUNDS)
+    values, rounds = worth(X), ROUNDS[0] if history.problem.known else np.clip(len(space) // 2, *ROUNDS)
     for generation in range(rounds):
-        if idle == PATIENCE or (history.problem.known and len(X) + CHILDREN > CALLS):
-            break
-        leaders, best = X[np.argsort(-values, kind="stable")[:LEADERS]], values.max()
+        leaders = X[np.argsort(-values, kind="stable")[:LEADERS]]
         children = history.admit(breed(leaders, leaders, CHILDREN, space, rng, 0.2 ** (generation / rounds)))[0]
         X, values = np.vstack([X, children]), np.append(values, worth(children))
-        idle = 0 if values.max() > best + 0.01 * abs(best) else idle + 1
     return X[[values.argmax()]]
