@@ -1,4 +1,4 @@
-"""The front of each strategy in the same time, and the picks of CENAS and of random search after fine-tuning.
+"""The front of each strategy in the same time, and its three picks after fine-tuning.
 
     python -m benchmarks.nas.fronts [--seconds 30] [--seeds 1 2] [--epochs 0.7]
 
@@ -18,7 +18,7 @@ from cenas_nas import Genotype
 from cenas_nas.models import pick
 from cenas_nas.searching import scorer_setup
 
-STRATEGIES, TUNED = ("cenas", "random", "nsga2", "bayes"), ("cenas", "random")
+STRATEGIES = "cenas", "random", "nsga2", "bayes"
 
 
 def searched(seconds: int, strategy: str, seed: int) -> dict:
@@ -49,7 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--epochs", type=float, default=0.7, help="of fine-tuning")
+    parser.add_argument("--epochs", type=float, default=0.7, help="of fine-tuning; 0 skips it")
     parser.add_argument("--strategies", nargs="+", default=STRATEGIES)
     args, found, rows = parser.parse_args(), {}, []
     plan = lab.supernets("fashion-mnist", args.seeds)[0].design.tasks[0].plan
@@ -62,8 +62,10 @@ def main() -> None:
         each = ", ".join(f"{volume:.1f}" for volume in volumes)
         rows.append([strategy, f"{np.mean([one['scored'] for one in runs]):.0f}", f"{np.mean(volumes):.1f}", each])
     lab.show(["Strategy", "Scored", "Hypervolume, inherited", "Each seed"], rows)
+    if not args.epochs:
+        return
     rows = []
-    for seed, strategy in product(args.seeds, [name for name in args.strategies if name in TUNED]):
+    for seed, strategy in product(args.seeds, args.strategies):
         name = f"tuned-{args.seconds}-{args.epochs:g}-{strategy}-{seed}"
         points = lab.cached(name, partial(fine_tuned, found[strategy, seed]["picks"], args.epochs, seed))
         picks = ", ".join(f"{test:.1%} at {size / 1000:.0f}k" for test, size in sorted(points, key=lambda p: p[1]))
