@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import threadpoolctl
 
-from cenas_core.problem import Problem
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.variables import Array, Real
 from cenas_core.storage import events as ev
 from cenas_core.storage.ledger import Delivery, Ledger
 from cenas_core.strategy import History, Results, Strategy
 from cenas_core.trial import Trial
-from cenas_core.variables import Array, Real
 
 # The thread count is the process's, so limits on it must nest. A forked process needs a lock of its own.
 _BLAS_IN_USE: dict[int, threading.RLock] = {}

@@ -14,17 +14,17 @@ import msgspec
 from cenas_core import strategies
 from cenas_core.driver import Driver
 from cenas_core.plain import as_info, as_reason, count
-from cenas_core.problem import Limits, Problem, Values
-from cenas_core.record import Record
-from cenas_core.space import Params
+from cenas_core.problem.definition import Limits, Problem, Values
+from cenas_core.problem.space import Params
+from cenas_core.problem.variables import Variable
+from cenas_core.results.record import Record
+from cenas_core.results.table import Trials
 from cenas_core.storage import events as ev
 from cenas_core.storage.journal import Journal, MemoryJournal
 from cenas_core.storage.ledger import Ledger, spelling
 from cenas_core.storage.redeclare import outgrown, redeclare
 from cenas_core.strategy import Strategy
-from cenas_core.table import Trials
 from cenas_core.trial import Exhausted, Trial
-from cenas_core.variables import Variable
 
 MAX_CELLS = 200_000  # values in the points of one proposal, which must fit a line of the journal
 RETRIES = 2  # times that a trial is handed out again after its worker or run died

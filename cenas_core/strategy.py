@@ -9,9 +9,9 @@ import attrs
 import numpy as np
 
 from cenas_core.numerics import dominance, variation
-from cenas_core.problem import Problem
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.variables import Array
 from cenas_core.trial import Exhausted
-from cenas_core.variables import Array
 
 State = TypeVar("State")
 ENUMERATED = 100_000  # a space of up to this many points is listed whole before it is called exhausted

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import attrs
 
 from cenas_core.plain import plain
-from cenas_core.problem import Values
-from cenas_core.space import Params
+from cenas_core.problem.definition import Values
+from cenas_core.problem.space import Params
 
 
 def brief(value: Any, width: int = 60) -> str:

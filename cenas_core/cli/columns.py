@@ -5,8 +5,8 @@ import re
 import unicodedata
 
 from cenas_core.cli.sheet import as_cell, tidy
-from cenas_core.problem import Problem
-from cenas_core.table import own_column
+from cenas_core.problem.definition import Problem
+from cenas_core.results.table import own_column
 
 PREFIXES = ("params_", "values_", "value_", "user_attrs_", "system_attrs_constraints:")
 

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from cenas_core.cli.settings import open_search, view_search
-from cenas_core.record import Record
-from cenas_core.table import Trials
+from cenas_core.results.record import Record
+from cenas_core.results.table import Trials
 from cenas_core.trial import brief, last_line
 
 

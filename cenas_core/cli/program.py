@@ -12,10 +12,10 @@ from typing import Any, cast
 
 import attrs
 
-from cenas_core.evaluator import Failed, Lost, Outcome, Result
 from cenas_core.optimizer import Optimizer
+from cenas_core.problem.space import unknown
+from cenas_core.runner.evaluator import Failed, Lost, Outcome, Result
 from cenas_core.runner.processes import ProcessTree, checked_limits, death, worker_environment
-from cenas_core.space import unknown
 from cenas_core.trial import Trial, last_line
 
 TRY_AGAIN = 75  # EX_TEMPFAIL of sysexits.h

@@ -14,10 +14,10 @@ from cenas_core.cli import sheet
 from cenas_core.cli.columns import Columns
 from cenas_core.cli.text import read_text, undecoded
 from cenas_core.optimizer import Optimizer
-from cenas_core.problem import Problem, Values
-from cenas_core.space import Params, unknown
+from cenas_core.problem.definition import Problem, Values
+from cenas_core.problem.space import Params, unknown
+from cenas_core.problem.variables import Choice
 from cenas_core.trial import Trial, brief
-from cenas_core.variables import Choice
 
 MAX_MEBIBYTES = 32
 SHOWN = 10  # rows that may be corrections

@@ -15,11 +15,11 @@ from cenas_core import strategies
 from cenas_core.cli.text import read_text, undecoded
 from cenas_core.optimizer import Optimizer
 from cenas_core.plain import count, number
-from cenas_core.problem import Limits, Problem
-from cenas_core.record import Record, preview, read_journal, recorded_strategy
-from cenas_core.space import Params, Space, unknown
+from cenas_core.problem.definition import Limits, Problem
+from cenas_core.problem.space import Params, Space, unknown
+from cenas_core.problem.variables import Choice, Variable
+from cenas_core.results.record import Record, preview, read_journal, recorded_strategy
 from cenas_core.storage import events as ev
-from cenas_core.variables import Choice, Variable
 
 KEYS = ("journal", "objectives", "known", "constraints", "strategy", "seed", "space")
 MAX_MEBIBYTES = 4

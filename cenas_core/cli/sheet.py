@@ -10,8 +10,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from cenas_core.problem import Problem
-from cenas_core.table import own_column
+from cenas_core.problem.definition import Problem
+from cenas_core.results.table import own_column
 from cenas_core.trial import Trial
 
 MAX_ROWS = 100_000

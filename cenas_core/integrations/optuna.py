@@ -20,7 +20,7 @@ from cenas_core import strategies
 from cenas_core.integrations.optuna_space import Parameter, infer, translate
 from cenas_core.optimizer import Optimizer
 from cenas_core.plain import count
-from cenas_core.space import Params
+from cenas_core.problem.space import Params
 from cenas_core.strategy import Strategy
 from cenas_core.trial import Exhausted, Trial
 

@@ -7,8 +7,8 @@ import attrs
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial
 
-from cenas_core.space import Params
-from cenas_core.variables import Choice, Integer, Real, Variable
+from cenas_core.problem.space import Params
+from cenas_core.problem.variables import Choice, Integer, Real, Variable
 
 RANGES = 3  # a parameter that has had more different ranges depends on others, and is left to chance
 

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 import scipy
 
-from cenas_core.variables import Array
+from cenas_core.problem.variables import Array
 
 
 def default_population(n: int) -> int:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cenas_core.variables import Array
+from cenas_core.problem.variables import Array
 
 Spread = Literal["crowding", "hypervolume"]
 

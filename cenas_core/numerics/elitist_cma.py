@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from cenas_core.numerics.cma import cholesky
-from cenas_core.variables import Array
+from cenas_core.problem.variables import Array
 
 P_TARGET = 1 / 5.5
 P_THRESHOLD = 0.44

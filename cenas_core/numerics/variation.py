@@ -4,8 +4,8 @@ from __future__ import annotations  # so that numpy.random is imported only when
 
 import numpy as np
 
-from cenas_core.space import Space
-from cenas_core.variables import Array
+from cenas_core.problem.space import Space
+from cenas_core.problem.variables import Array
 
 
 def crossover(A: Array, B: Array, space: Space, rng: np.random.Generator, eta: float = 20) -> Array:

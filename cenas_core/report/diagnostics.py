@@ -9,7 +9,7 @@ import plotly.subplots
 from cenas_core.report import style
 from cenas_core.report.snapshot import Search, snapshot
 from cenas_core.report.style import escape
-from cenas_core.standings import Snapshot
+from cenas_core.results.standings import Snapshot
 from cenas_core.trial import Trial, last_line
 
 REASONS = 10

@@ -8,13 +8,13 @@ import plotly.colors
 import plotly.graph_objects as go
 
 from cenas_core.numerics import dominance
+from cenas_core.problem.space import unknown
+from cenas_core.problem.variables import Array, Choice
 from cenas_core.report import style
 from cenas_core.report.snapshot import Search, snapshot
 from cenas_core.report.style import escape
-from cenas_core.space import unknown
-from cenas_core.standings import Snapshot
+from cenas_core.results.standings import Snapshot
 from cenas_core.trial import Trial
-from cenas_core.variables import Array, Choice
 
 ABSENT = -0.1  # the height of a line at a variable that its trial lacks
 MAX_LINES = 300

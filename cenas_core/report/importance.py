@@ -5,10 +5,10 @@ import plotly.graph_objects as go
 import plotly.subplots
 import scipy
 
+from cenas_core.problem.variables import Array
 from cenas_core.report import style
 from cenas_core.report.snapshot import Search, snapshot
 from cenas_core.report.style import escape
-from cenas_core.variables import Array
 
 FEWEST, MOST = 12, 1000  # results that a model is fitted to
 SHUFFLED = 40  # variables; those that the trees use least count as 0

@@ -15,8 +15,8 @@ from cenas_core.report import diagnostics, importance, style
 from cenas_core.report.front import MAX_AXES, plot_front, plot_parallel
 from cenas_core.report.progress import plot_progress
 from cenas_core.report.snapshot import Search, snapshot
-from cenas_core.standings import Snapshot
-from cenas_core.table import Trials
+from cenas_core.results.standings import Snapshot
+from cenas_core.results.table import Trials
 from cenas_core.trial import brief
 
 MAX_ROWS = 200  # of the front's table

@@ -6,10 +6,10 @@ import numpy as np
 import plotly.graph_objects as go
 
 from cenas_core.numerics import dominance
+from cenas_core.problem.variables import Array
 from cenas_core.report import style
 from cenas_core.report.front import title
 from cenas_core.report.snapshot import Search, snapshot
-from cenas_core.variables import Array
 
 STEPS = 300  # at which the hypervolume is computed
 EXACT = 3  # objectives; the cost of an exact hypervolume grows exponentially with their number

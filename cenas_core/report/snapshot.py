@@ -2,8 +2,8 @@
 
 import os
 
-from cenas_core.record import Record, read_journal
-from cenas_core.standings import Snapshot
+from cenas_core.results.record import Record, read_journal
+from cenas_core.results.standings import Snapshot
 
 Search = Record | Snapshot | str | os.PathLike[str]
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
+from cenas_core.problem.variables import Array
 from cenas_core.trial import Trial, brief
-from cenas_core.variables import Array
 
 BLUE, ORANGE, RED, GREY, INK, GRID = "#2563eb", "#ea580c", "#c2413b", "#a8b1bf", "#1f2937", "#e9ecf1"
 VEIL = "rgba(255,255,255,0.8)"

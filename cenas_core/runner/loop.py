@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from cenas_core.evaluator import Evaluator, Failed, Lost, Outcome, Result
 from cenas_core.optimizer import Lease, Optimizer
 from cenas_core.plain import count, seconds
+from cenas_core.problem.space import Params
+from cenas_core.runner.evaluator import Evaluator, Failed, Lost, Outcome, Result
 from cenas_core.runner.signals import Signals
-from cenas_core.space import Params
 from cenas_core.trial import Exhausted, Trial
 
 SUSPECT = 8  # first trials that must all raise before a run stops; two more for each further worker

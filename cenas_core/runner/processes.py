@@ -9,8 +9,8 @@ from typing import Any
 
 import psutil
 
-from cenas_core.evaluator import Failed, Lost
 from cenas_core.plain import count, seconds
+from cenas_core.runner.evaluator import Failed, Lost
 
 MAX_WORKERS = 1024
 THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")  # torch follows OMP

@@ -5,7 +5,7 @@ from typing import Self
 
 from tqdm.std import TqdmDefaultWriteLock, tqdm
 
-from cenas_core.record import Record
+from cenas_core.results.record import Record
 from cenas_core.trial import Trial
 
 

@@ -13,9 +13,9 @@ from typing import Any
 
 import cloudpickle
 
-from cenas_core.evaluator import Failed, Lost, Outcome, attempt
+from cenas_core.problem.space import Params
+from cenas_core.runner.evaluator import Failed, Lost, Outcome, attempt
 from cenas_core.runner.processes import ProcessTree, checked_limits, death, worker_environment
-from cenas_core.space import Params
 from cenas_core.trial import Trial
 
 POLL = 0.1  # seconds between looks at the clock, and at workers whose pipe outlives them in their children

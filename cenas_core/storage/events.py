@@ -8,9 +8,9 @@ import attrs
 import msgspec
 import numpy as np
 
-from cenas_core.problem import Limits, Problem, Values
-from cenas_core.space import Params, unknown
-from cenas_core.variables import Array, Choice, Integer, Real, Variable
+from cenas_core.problem.definition import Limits, Problem, Values
+from cenas_core.problem.space import Params, unknown
+from cenas_core.problem.variables import Array, Choice, Integer, Real, Variable
 
 FORMAT = 1
 MAX_COUNT = 100_000  # trials in one ask_many, and repeats of one point

@@ -6,8 +6,8 @@ from itertools import takewhile
 import attrs
 import msgspec
 
-from cenas_core.problem import Problem
-from cenas_core.space import Params
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.space import Params
 from cenas_core.storage import events as ev
 from cenas_core.trial import Batch, Trial
 

@@ -5,7 +5,7 @@ import uuid
 
 import msgspec
 
-from cenas_core.problem import Problem, Values
+from cenas_core.problem.definition import Problem, Values
 from cenas_core.storage import events as ev
 from cenas_core.storage.ledger import Ledger
 from cenas_core.trial import Trial

@@ -3,7 +3,7 @@
 import pkgutil
 from typing import Any
 
-from cenas_core.space import unknown
+from cenas_core.problem.space import unknown
 from cenas_core.strategy import Strategy
 
 NAMES = {

@@ -6,11 +6,11 @@ import attrs
 import numpy as np
 
 from cenas_core.numerics import dominance, variation
-from cenas_core.problem import Problem
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
 from cenas_core.strategies.screening import Payoff, Screening
 from cenas_core.strategy import History, Points, Proposal, Results
-from cenas_core.variables import Array
 
 
 def require_few_objectives(problem: Problem) -> None:

@@ -3,9 +3,9 @@
 import attrs
 import numpy as np
 
-from cenas_core.problem import Problem
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.variables import Array
 from cenas_core.strategy import History, Proposal, Results
-from cenas_core.variables import Array
 
 
 @attrs.frozen

@@ -7,11 +7,11 @@ import attrs
 import numpy as np
 
 from cenas_core.numerics import dominance
+from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
 from cenas_core.strategy import History, Points, Results
 from cenas_core.surrogates.asm import fit_asm
 from cenas_core.surrogates.rasm import fit_rasm
-from cenas_core.variables import Array
 
 MODELS = {"asm": fit_asm, "rasm": fit_rasm}
 MINORITY = 0.15  # the share of children that go the way that has paid less, so that it is still measured

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cenas_core.numerics import dominance
+from cenas_core.problem.variables import Array
 from cenas_core.surrogates.kernel import Kernel, Score, solve_dual
-from cenas_core.variables import Array
 
 COST = 1000.0
 

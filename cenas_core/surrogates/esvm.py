@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
-from cenas_core.variables import Array
+from cenas_core.problem.variables import Array
 
 
 def train_ensemble(X: Array, good: Array, rng: np.random.Generator, size: int = 11) -> Callable[[Array], Array]:

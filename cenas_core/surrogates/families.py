@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cenas_core.space import Space
-from cenas_core.variables import Array
+from cenas_core.problem.space import Space
+from cenas_core.problem.variables import Array
 
 
 def families(space: Space) -> list[Array]:

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 import scipy
 
-from cenas_core.variables import Array
+from cenas_core.problem.variables import Array
 
 OFFSETS = (np.inf, 20, 6, 2, 1, 0.5, 0.2, 0.07)  # c of the warps log(y - min + c), in median gaps; infinity is no warp
 STEPS = 12  # of L-BFGS in one tuning, which goes on from the last

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 import scipy
 
-from cenas_core.variables import Array
+from cenas_core.problem.variables import Array
 
 Score = Callable[[Array], Array]  # rows to numbers, of which the higher is the better
 

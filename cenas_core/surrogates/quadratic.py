@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from cenas_core.variables import Array
+from cenas_core.problem.variables import Array
 
 
 def neighbours(n: int) -> int:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cenas_core.problem.variables import Array
 from cenas_core.surrogates.kernel import Kernel, Score, solve_dual
-from cenas_core.variables import Array
 
 MAX_SIZE = 5000  # points, and pairs: time grows with the cube
 

@@ -4,9 +4,9 @@ import numpy as np
 import scipy
 
 from cenas_core.numerics import dominance
+from cenas_core.problem.variables import Array
 from cenas_core.surrogates.kernel import Kernel, Score
 from cenas_core.surrogates.rank_svm import fit_pairs
-from cenas_core.variables import Array
 
 COST = 1000.0
 

@@ -9,7 +9,7 @@ import scipy
 from sklearn.gaussian_process import kernels
 
 from cenas_core import Bayes, Choice, Optimizer, Real
-from cenas_core.space import Space
+from cenas_core.problem.space import Space
 from cenas_core.strategies.bayes import targets
 from cenas_core.strategies.bayes.forecast import in_ruts
 from cenas_core.strategy import Points

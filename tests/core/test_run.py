@@ -258,7 +258,9 @@ def test_a_function_that_a_worker_cannot_load_blames_no_trial():
 
 SCRIPT = """
 import os, pathlib, signal, sys, time
-from cenas_core import Integer, Optimizer, run
+from cenas_core import Integer
+from cenas_core import Optimizer
+from cenas_core import run
 
 def evaluate(params):  # in __main__ with no guard, as in a notebook
     if params["x"] >= 3:

@@ -47,7 +47,8 @@ def test_processes():
 def test_forked_processes_share_the_optimizer_that_they_inherit(tmp_path):
     script = f"""
 import multiprocessing
-from cenas_core import Integer, Optimizer
+from cenas_core import Integer
+from cenas_core import Optimizer
 opt = Optimizer({{"x": Integer(0, 9)}}, {{"f": "min"}}, strategy="random", journal={str(tmp_path / "j")!r})
 def work(value):
     opt.tell(opt.ask(), value)
@@ -60,7 +61,9 @@ print(sorted(trial.values["f"] for trial in opt.trials) == list(range(10)))
 
 FORKING = """
 import multiprocessing, os, signal, sys, threading, time
-from cenas_core import Integer, Optimizer, run
+from cenas_core import Integer
+from cenas_core import Optimizer
+from cenas_core import run
 
 def search(evaluate=lambda params: 1, budget=2, **options):
     run(opt := Optimizer({"x": Integer(0, 9)}, {"f": "min"}, strategy="random", **options), evaluate, budget)

@@ -5,7 +5,7 @@ import pytest
 
 from cenas_core import NSGA2, Choice, Integer, Optimizer, Real
 from cenas_core.numerics import variation
-from cenas_core.space import Space
+from cenas_core.problem.space import Space
 
 N = 4000
 

@@ -37,7 +37,9 @@ if any(word.endswith("dashboard.py") for word in sys.orig_argv):  # the one that
 SEARCH = """
 import json, pathlib, time
 import psutil, ray  # before ours, as a user may
-from cenas_core import Optimizer, Real, run
+from cenas_core import Optimizer
+from cenas_core import Real
+from cenas_core import run
 from cenas_nas.ray_evaluator import RayEvaluator, ray_cluster
 
 with ray_cluster("local"):

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from cenas_core.numerics import variation
-from cenas_core.space import Space
+from cenas_core.problem.space import Space
+from cenas_core.problem.variables import Array
 from cenas_core.strategy import History
 from cenas_core.surrogates.families import families
-from cenas_core.variables import Array
 
 POOL = 200  # candidates in the first round
 CHILDREN = 50  # in each later one

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cenas_core.problem import Problem
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.variables import Array
 from cenas_core.surrogates.families import kindred, owners, with_sums
 from cenas_core.surrogates.gp import Prior
-from cenas_core.variables import Array
 
 BOWL = 2.0  # users put bounds around the optimum, so the walls of a continuum are expected to be worse than its middle
 SPREADS = 1.5, 1.0, 0.7, 0.7  # of the log weights: of all together, of a variable, of a family's value, of each alone

@@ -6,12 +6,12 @@ import numpy as np
 import scipy
 
 from cenas_core.numerics import dominance
-from cenas_core.problem import Problem
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.variables import Array
 from cenas_core.strategies.bayes.features import Features
 from cenas_core.strategies.bayes.targets import above_floors, place_targets
 from cenas_core.strategy import Points
 from cenas_core.surrogates.gp import GaussianProcess
-from cenas_core.variables import Array
 
 SLOPE = 2.3  # of the logistic curve that stands in for the normal one: it is quicker, and has safer tails
 DOUBT = 15.0  # how much a target loses for each result that was expected to reach it, and did not

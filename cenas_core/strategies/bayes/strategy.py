@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 
 from cenas_core.numerics import dominance
-from cenas_core.problem import Problem
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
 from cenas_core.strategies.bayes.candidates import best_candidate, first_design
 from cenas_core.strategies.bayes.features import Features
@@ -15,7 +16,6 @@ from cenas_core.strategies.bayes.forecast import Forecast
 from cenas_core.strategies.cma.saacmes import SAACMES
 from cenas_core.strategies.cma.search import Search
 from cenas_core.strategy import History, Points, Proposal, Results
-from cenas_core.variables import Array
 
 TRAINING = 200  # the most results that the models learn from, which bounds the time of an ask
 HUGE = 1e100  # values are clipped to this, so that their squares are finite

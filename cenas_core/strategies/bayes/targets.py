@@ -6,7 +6,7 @@ With these targets it is a weighted sum, at a cost linear in the number of objec
 
 import numpy as np
 
-from cenas_core.variables import Array
+from cenas_core.problem.variables import Array
 
 COUNT = 256
 DEPTHS = 2e-3, 0.6  # how far targets lie beyond the front, as shares of the box from the ideal to the reference point

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cenas_core.numerics import dominance
-from cenas_core.variables import Array
+from cenas_core.problem.variables import Array
 
 
 def alpha_dominates(A: Array, B: Array, alpha: float) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from cenas_core.numerics import dominance
-from cenas_core.variables import Array
+from cenas_core.problem.variables import Array
 
 
 def angles(F: Array) -> Array:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cenas_core.problem.variables import Array
 from cenas_core.strategy import Points
-from cenas_core.variables import Array
 
 
 def area_under_curve(scores: Array, good: Array) -> float:

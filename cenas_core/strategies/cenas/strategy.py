@@ -9,15 +9,15 @@ import numpy as np
 import scipy
 
 from cenas_core.numerics import dominance, variation
-from cenas_core.problem import Problem
-from cenas_core.space import Params
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.space import Params
+from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
 from cenas_core.strategies.cenas import labels, references, selection
 from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.surrogates.esvm import train_ensemble
 from cenas_core.surrogates.families import kindred, with_sums
 from cenas_core.surrogates.rasm import fit_rasm
-from cenas_core.variables import Array
 
 ARCHIVE = 500  # the most recent results that the classifier learns from, beside the population
 COUNTS = 2.0  # the weight of how often a family takes each value, beside the variables themselves

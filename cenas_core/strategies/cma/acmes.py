@@ -6,13 +6,13 @@ import attrs
 import numpy as np
 
 from cenas_core.numerics import dominance
+from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
 from cenas_core.strategies.cma.cmaes import CMAES, LARGEST
 from cenas_core.strategies.cma.search import Search
 from cenas_core.strategy import History, Points, Proposal
 from cenas_core.surrogates.kernel import Score
 from cenas_core.surrogates.rank_svm import MAX_SIZE, fit_order
-from cenas_core.variables import Array
 
 
 def learn(state: Search, points: Points, whiten: bool = True, **settings: float) -> Score | None:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from cenas_core.numerics.cma import Gaussian, default_population
-from cenas_core.space import Space, unknown
-from cenas_core.variables import Array, Choice, Variable
+from cenas_core.problem.space import Space, unknown
+from cenas_core.problem.variables import Array, Choice, Variable
 
 STEP = 0.2  # the default step size, as a share of each range
 

@@ -7,12 +7,12 @@ import attrs
 import numpy as np
 
 from cenas_core.numerics.cma import Gaussian, default_population
-from cenas_core.problem import Problem
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
 from cenas_core.strategies.cma.box import STEP, Box, read_start, require_ordered
 from cenas_core.strategies.cma.search import Search
 from cenas_core.strategy import History, Proposal, Results
-from cenas_core.variables import Array
 
 LARGEST = 4096  # restarts double the population up to this
 

@@ -4,12 +4,12 @@ import attrs
 import numpy as np
 
 from cenas_core.numerics import dominance
-from cenas_core.problem import Problem
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.variables import Array
 from cenas_core.strategies.cma.cmaes import CMAES
 from cenas_core.strategies.cma.search import Search
 from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.surrogates.quadratic import neighbours, predict_locally
-from cenas_core.variables import Array
 
 MAX_VARIABLES = 30  # a fit costs n⁶
 

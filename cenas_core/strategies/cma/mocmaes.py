@@ -7,13 +7,13 @@ import numpy as np
 
 from cenas_core.numerics import dominance
 from cenas_core.numerics.elitist_cma import Mutation
-from cenas_core.problem import Problem
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
 from cenas_core.strategies.cma.box import Box, read_start, require_ordered
 from cenas_core.strategies.nsga2 import require_few_objectives
 from cenas_core.strategies.screening import Payoff, Screening
 from cenas_core.strategy import History, Points, Proposal, Results
-from cenas_core.variables import Array
 
 OUTSIDE = 4  # deviations by which an individual may lie outside the box: its children mostly stay on the bound
 

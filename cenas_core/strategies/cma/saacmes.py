@@ -8,6 +8,7 @@ import numpy as np
 
 from cenas_core.numerics import dominance
 from cenas_core.numerics.cma import Gaussian
+from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
 from cenas_core.strategies.cma.acmes import learn, pick_ranks
 from cenas_core.strategies.cma.cmaes import CMAES
@@ -15,7 +16,6 @@ from cenas_core.strategies.cma.search import Search
 from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.surrogates.kernel import Score
 from cenas_core.surrogates.rank_svm import MAX_SIZE
-from cenas_core.variables import Array
 
 
 class Model(NamedTuple):

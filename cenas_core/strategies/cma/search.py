@@ -9,9 +9,9 @@ import numpy as np
 
 from cenas_core.numerics import cma
 from cenas_core.numerics.cma import Gaussian
+from cenas_core.problem.variables import Array
 from cenas_core.strategies.cma.box import Box
 from cenas_core.strategy import History, Points, Proposal, Results
-from cenas_core.variables import Array
 
 Quality = tuple[float, float]  # violation and objective, which compare as tuples do
 FAILED = (math.inf, math.inf)

@@ -13,16 +13,16 @@ import attrs
 from cenas_core.extras import missing
 from cenas_core.numerics import dominance
 from cenas_core.plain import number
-from cenas_core.problem import Problem
-from cenas_core.space import unknown
-from cenas_core.standings import Snapshot, feasible, front_rows
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.space import unknown
+from cenas_core.problem.variables import Array
+from cenas_core.results.standings import Snapshot, feasible, front_rows
+from cenas_core.results.table import Trials
 from cenas_core.storage.events import Declaration
 from cenas_core.storage.journal import Journal, MemoryJournal
 from cenas_core.storage.ledger import Ledger
 from cenas_core.storage.redeclare import redeclare
-from cenas_core.table import Trials
 from cenas_core.trial import Batch, Trial
-from cenas_core.variables import Array
 
 if TYPE_CHECKING:
     import pandas

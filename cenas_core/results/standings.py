@@ -7,10 +7,10 @@ import attrs
 import numpy as np
 
 from cenas_core.numerics import dominance
+from cenas_core.problem.variables import Array
+from cenas_core.results.table import Trials
 from cenas_core.storage.ledger import Ledger
-from cenas_core.table import Trials
 from cenas_core.trial import Trial
-from cenas_core.variables import Array
 
 
 def feasible(ledger: Ledger) -> tuple[list[Trial], Array]:

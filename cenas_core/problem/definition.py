@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from cenas_core.plain import number, plain
-from cenas_core.space import Params, Space, unknown
-from cenas_core.variables import Array, Variable
+from cenas_core.problem.space import Params, Space, unknown
+from cenas_core.problem.variables import Array, Variable
 
 Values = dict[str, float]
 Limits = tuple[float | None, float | None]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cenas_core.variables import Array, Choice, Real, Variable, choice_key
+from cenas_core.problem.variables import Array, Choice, Real, Variable, choice_key
 
 Params = dict[str, Any]
 MAX_VARIABLES = 1000

@@ -1,0 +1,1 @@
+"""What the user declares: variables, their space, objectives, constraints and formulas."""
