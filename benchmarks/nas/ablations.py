@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.nas import lab
 from cenas_core import CENAS, run
-from cenas_nas.searching import scorer_setup
+from cenas_nas.commands.search import scorer_setup
 
 VARIANTS = {
     "A: clusters, α (N_c = 3)": {},

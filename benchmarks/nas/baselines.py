@@ -22,10 +22,10 @@ from torchvision import models
 from benchmarks.nas import lab
 from cenas_nas import Network, search
 from cenas_nas.device import seeded
-from cenas_nas.folder import Folder
-from cenas_nas.metrics import assess
-from cenas_nas.models import find
-from cenas_nas.training import Trainer
+from cenas_nas.runs.folder import Folder
+from cenas_nas.runs.models import find
+from cenas_nas.training.loop import Trainer
+from cenas_nas.training.metrics import assess
 
 ENLARGED = 96  # pixels, for the pretrained model, which has seen only far larger images than 28×28
 

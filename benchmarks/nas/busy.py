@@ -15,9 +15,9 @@ import torch
 
 from benchmarks.nas import lab
 from cenas_core import Result, run
-from cenas_nas.folder import Folder
-from cenas_nas.searching import scorer_setup
-from cenas_nas.workers import Workers
+from cenas_nas.cluster.workers import Workers
+from cenas_nas.commands.search import scorer_setup
+from cenas_nas.runs.folder import Folder
 
 
 def watched(score):

@@ -15,8 +15,8 @@ import numpy as np
 
 from benchmarks.nas import lab
 from cenas_nas import Genotype
-from cenas_nas.models import pick
-from cenas_nas.searching import scorer_setup
+from cenas_nas.commands.search import scorer_setup
+from cenas_nas.runs.models import pick
 
 STRATEGIES = "cenas", "random", "nsga2", "bayes"
 

@@ -17,20 +17,20 @@ import torch
 
 from cenas_core import Optimizer
 from cenas_nas import Genotype, Plan, count
-from cenas_nas.data import describe, store, survey
-from cenas_nas.design import Design
+from cenas_nas.cluster.workers import Workers
+from cenas_nas.commands.search import train_supernets
+from cenas_nas.data.pictures import fit_picture
+from cenas_nas.data.prepared import describe, store, survey
+from cenas_nas.data.sources import open_source
 from cenas_nas.device import Hardware, seeded, synchronize
-from cenas_nas.folder import Folder
-from cenas_nas.metrics import assess
-from cenas_nas.network import Network
-from cenas_nas.pictures import fit_picture
-from cenas_nas.searching import train_supernets
-from cenas_nas.settings import Settings
-from cenas_nas.sizing import MEANS
-from cenas_nas.sources import open_source
-from cenas_nas.supernet import starting_network
-from cenas_nas.training import Trainer
-from cenas_nas.workers import Workers
+from cenas_nas.runs.design import Design
+from cenas_nas.runs.folder import Folder
+from cenas_nas.runs.settings import Settings
+from cenas_nas.runs.sizing import MEANS
+from cenas_nas.spaces.cells.network import Network
+from cenas_nas.spaces.cells.supernet import starting_network
+from cenas_nas.training.loop import Trainer
+from cenas_nas.training.metrics import assess
 
 WORK = Path("runs/benchmarks")
 TOGETHER = 10 if torch.cuda.is_available() else 1  # trainings on one GPU, each on its own stream

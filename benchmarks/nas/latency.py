@@ -8,8 +8,9 @@ from scipy.stats import kendalltau
 
 from benchmarks.nas import lab
 from benchmarks.nas.ranking import GENOTYPES
-from cenas_nas import Plan, count, latency
+from cenas_nas import Plan, count
 from cenas_nas.device import Hardware
+from cenas_nas.scoring import latency
 
 if __name__ == "__main__":
     plan, device = Plan((1, 28, 28), 10, 8, 5, 2), Hardware.here().kind

@@ -18,8 +18,8 @@ from sklearn.datasets import load_sample_image
 from torchvision.datasets import ImageFolder
 
 from benchmarks.nas import lab
-from cenas_nas.data import describe, store, survey
-from cenas_nas.sources import open_source
+from cenas_nas.data.prepared import describe, store, survey
+from cenas_nas.data.sources import open_source
 
 
 def photos(root: Path, count: int, size: tuple[int, int]) -> Path:

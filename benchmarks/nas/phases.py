@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-CLI = "import sys; from cenas_nas.cli import main; sys.exit(main())"
+CLI = "import sys; from cenas_nas.commands.cli import main; sys.exit(main())"
 
 
 def watch(arguments: list[str], phase) -> dict[str, Counter]:

@@ -15,9 +15,9 @@ from scipy.stats import kendalltau
 
 from benchmarks.nas import lab
 from cenas_nas import Genotype, count
-from cenas_nas.recipes import Recipe
-from cenas_nas.scoring import TrainingFreeScorer
-from cenas_nas.searching import scorer_setup
+from cenas_nas.commands.search import scorer_setup
+from cenas_nas.scoring.scorers import TrainingFreeScorer
+from cenas_nas.training.recipes import Recipe
 
 GENOTYPES = [Genotype.random(rng) for rng in np.random.default_rng(2).spawn(40)]
 

@@ -17,13 +17,13 @@ from torch import nn
 from benchmarks.nas import lab
 from cenas_core import read_journal
 from cenas_nas import Genotype, Network
+from cenas_nas.commands.search import scorer_setup
+from cenas_nas.data.feed import Feed
 from cenas_nas.device import current_device, synchronize
-from cenas_nas.feed import Feed
-from cenas_nas.folder import Folder
-from cenas_nas.metrics import accuracies
-from cenas_nas.ops import Separable
-from cenas_nas.searching import scorer_setup
-from cenas_nas.supernet import Supernet
+from cenas_nas.runs.folder import Folder
+from cenas_nas.spaces.cells.ops import Separable
+from cenas_nas.spaces.cells.supernet import Supernet
+from cenas_nas.training.metrics import accuracies
 
 CALIBRATION = 2000  # training images
 GENERATION = 20

@@ -8,7 +8,7 @@ The paper's four are CIFAR-10, CIFAR-100, MNIST and Fashion-MNIST. These four in
 import sys
 
 from benchmarks.nas import lab
-from cenas_nas.cli import main
+from cenas_nas.commands.cli import main
 
 SIZES = "--image-size 24 --stride 2 --supernet-epochs 10 --epochs 12 --budget 200"  # for a few minutes on a CPU
 

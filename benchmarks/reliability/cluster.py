@@ -14,7 +14,7 @@ import ray
 from ray.cluster_utils import Cluster
 
 from cenas_core import Integer, Optimizer, Result, read_journal, run
-from cenas_nas.ray_evaluator import RayEvaluator, private_settings
+from cenas_nas.cluster.ray_evaluator import RayEvaluator, private_settings
 
 BUDGET = 30
 WEIGHTS = np.random.default_rng(0).random(1_000_000)

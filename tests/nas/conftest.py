@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from cenas_nas import search
-from cenas_nas.data import describe, load, store, survey
-from cenas_nas.sources import open_source
+from cenas_nas.data.prepared import describe, load, store, survey
+from cenas_nas.data.sources import open_source
 
 TINY = {"width": 4, "depth": 3, "stride": 2, "supernet_epochs": 1, "epochs": 2, "budget": 12}
 

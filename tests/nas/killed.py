@@ -12,8 +12,8 @@ from pathlib import Path
 import torch
 
 from cenas_nas import search
-from cenas_nas.scoring import Scorer
-from cenas_nas.training import Trainer
+from cenas_nas.scoring.scorers import Scorer
+from cenas_nas.training.loop import Trainer
 
 for late in ("sklearn.datasets", "sklearn.svm", "torch._dynamo"):  # or each life would import them anew
     __import__(late)

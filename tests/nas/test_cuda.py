@@ -6,14 +6,14 @@ import pytest
 import torch
 
 from cenas_nas import DARTS_V2, Genotype, Network, Plan
-from cenas_nas.data import Images
+from cenas_nas.data.prepared import Images
 from cenas_nas.device import seeded
 from cenas_nas.files import pack, unpack
-from cenas_nas.metrics import assess
-from cenas_nas.recipes import RECIPES, Recipe
-from cenas_nas.scoring import Scorer
-from cenas_nas.supernet import Supernet
-from cenas_nas.training import Trainer
+from cenas_nas.scoring.scorers import Scorer
+from cenas_nas.spaces.cells.supernet import Supernet
+from cenas_nas.training.loop import Trainer
+from cenas_nas.training.metrics import assess
+from cenas_nas.training.recipes import RECIPES, Recipe
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 PLAN = Plan((1, 8, 8), 10, 8, 3)

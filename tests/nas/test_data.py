@@ -12,10 +12,10 @@ import torch
 from PIL import Image
 from torch.utils.data import TensorDataset
 
-from cenas_nas import data
-from cenas_nas.feed import augment
-from cenas_nas.pictures import prepare
-from cenas_nas.sources import DEBIAN_FASHION_MNIST, open_source
+from cenas_nas.data import prepared as data
+from cenas_nas.data.feed import augment
+from cenas_nas.data.pictures import prepare
+from cenas_nas.data.sources import DEBIAN_FASHION_MNIST, open_source
 
 RAMP = np.add.outer(np.arange(12) * 15, np.arange(16) * 6).astype(np.uint8)  # from 0 to 255, with no symmetry
 

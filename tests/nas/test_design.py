@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 from cenas_core import CENAS
-from cenas_nas import Genotype, Settings, count, latency
-from cenas_nas.design import Design
+from cenas_nas import Genotype, Settings, count
 from cenas_nas.device import Hardware
-from cenas_nas.plan import Shape
-from cenas_nas.settings import PRESETS
-from cenas_nas.sizing import TYPICAL
+from cenas_nas.runs.design import Design
+from cenas_nas.runs.settings import PRESETS
+from cenas_nas.runs.sizing import TYPICAL
+from cenas_nas.scoring import latency
+from cenas_nas.spaces.cells.plan import Shape
 
 
 @pytest.fixture

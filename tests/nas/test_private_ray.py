@@ -17,7 +17,7 @@ from ray._private.accelerators import tpu
 from ray._private.authentication import authentication_token_setup
 from ray._private.resource_and_label_spec import ResourceAndLabelSpec
 
-from cenas_nas import ray_evaluator
+from cenas_nas.cluster import ray_evaluator
 
 # Every Python process of Ray loads this, and notes each host that it looks up, binds or sends to.
 WATCHER = """
@@ -40,7 +40,7 @@ import psutil, ray  # before ours, as a user may
 from cenas_core import Optimizer
 from cenas_core import Real
 from cenas_core import run
-from cenas_nas.ray_evaluator import RayEvaluator, ray_cluster
+from cenas_nas.cluster.ray_evaluator import RayEvaluator, ray_cluster
 
 with ray_cluster("local"):
     opt = Optimizer({"x": Real(0, 1)}, {"f": "min"}, strategy="random")

@@ -10,7 +10,7 @@ import pytest
 import ray
 
 from cenas_core import Integer, Optimizer, Result, run
-from cenas_nas.ray_evaluator import RayEvaluator, ray_cluster, room_on
+from cenas_nas.cluster.ray_evaluator import RayEvaluator, ray_cluster, room_on
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 
@@ -100,7 +100,7 @@ def test_a_fraction_lies_within_one_gpu(gpus, room):
 
 
 def test_a_wait_for_resources_that_others_hold_is_explained(monkeypatch):
-    monkeypatch.setattr("cenas_nas.ray_evaluator.PATIENCE", 0)
+    monkeypatch.setattr("cenas_nas.cluster.ray_evaluator.PATIENCE", 0)
     cpus = ray.cluster_resources()["CPU"]
     ray.get((held := ray.util.placement_group([{"CPU": cpus}])).ready(), timeout=60)
     try:

@@ -15,12 +15,13 @@ import torch
 from PIL import Image
 
 from cenas_core import read_journal
-from cenas_nas import Genotype, Settings, count, export, finetune, latency, search
-from cenas_nas.cli import _parser, main
-from cenas_nas.feed import Feed
-from cenas_nas.folder import Folder, locked
-from cenas_nas.models import find, resolve
-from cenas_nas.searching import scorer_setup
+from cenas_nas import Genotype, Settings, count, export, finetune, search
+from cenas_nas.commands.cli import _parser, main
+from cenas_nas.commands.search import scorer_setup
+from cenas_nas.data.feed import Feed
+from cenas_nas.runs.folder import Folder, locked
+from cenas_nas.runs.models import find, resolve
+from cenas_nas.scoring import latency
 
 HERE = Path(__file__).parent
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="sums on a GPU have no fixed order")
@@ -188,7 +189,7 @@ def test_the_training_free_search_needs_no_supernet(tmp_path, rng, tiny):
 
 
 def test_scores_never_see_the_test_images(run, finished, tiny):
-    from cenas_nas.searching import scorer_setup
+    from cenas_nas.commands.search import scorer_setup
 
     for path in run.glob("data-0/test-*"):
         path.unlink()
@@ -258,7 +259,7 @@ def test_an_export_writes_over_no_file_of_the_user(finished, tmp_path):
 
 def test_help_needs_no_heavy_import_and_a_missing_extra_says_what_to_install(tmp_path):
     script = (
-        "import sys; from cenas_nas.cli import main; assert not {'torch', 'numpy', 'ray'} & set(sys.modules)\n"
+        "import sys; from cenas_nas.commands.cli import main; assert not {'torch', 'numpy', 'ray'} & set(sys.modules)\n"
         "sys.modules['torch'] = None; sys.exit(main(['search', '--data', 'digits', '--out', 'run']))"
     )
     ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)

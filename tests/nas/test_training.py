@@ -6,16 +6,18 @@ import pytest
 import torch
 from sklearn import metrics
 
-from cenas_nas import DARTS_V2, OPERATIONS, Genotype, Network, Plan, latency, scoring
-from cenas_nas.data import Images
+from cenas_nas import DARTS_V2, OPERATIONS, Genotype, Network, Plan
+from cenas_nas.data.feed import Feed
+from cenas_nas.data.prepared import Images
 from cenas_nas.device import current_device, seeded
-from cenas_nas.feed import Feed
 from cenas_nas.files import pack, unpack
-from cenas_nas.metrics import accuracies, assess
-from cenas_nas.recipes import RECIPES, Recipe
-from cenas_nas.scoring import Scorer, TrainingFreeScorer
-from cenas_nas.supernet import Supernet, starting_network
-from cenas_nas.training import Trainer
+from cenas_nas.scoring import latency
+from cenas_nas.scoring import scorers as scoring
+from cenas_nas.scoring.scorers import Scorer, TrainingFreeScorer
+from cenas_nas.spaces.cells.supernet import Supernet, starting_network
+from cenas_nas.training.loop import Trainer
+from cenas_nas.training.metrics import accuracies, assess
+from cenas_nas.training.recipes import RECIPES, Recipe
 
 PLAN = Plan((1, 8, 8), 10, 4, 3, 2)
 RECIPE = Recipe(epochs=2, batch_size=64)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cenas_nas.workers import Workers
+from cenas_nas.cluster.workers import Workers
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ import torch
 
 import cenas_nas
 from cenas_nas.device import Hardware
-from cenas_nas.settings import whole
+from cenas_nas.runs.settings import whole
 
 SCORERS_PER_GPU = 4  # one alone leaves the GPU waiting for Python
 MOST_THREADS = 8  # of one training

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from cenas_nas.cell import Genotype
-from cenas_nas.plan import Plan, Shape
+from cenas_nas.spaces.cells.cell import Genotype
+from cenas_nas.spaces.cells.plan import Plan, Shape
 
 
 class Cost(NamedTuple):

@@ -12,13 +12,13 @@ import onnxscript  # noqa: F401  (torch.onnx needs it, and a failure here comes 
 import torch
 from torch import Tensor, nn
 
-from cenas_nas import pictures
-from cenas_nas.cell import KINDS
-from cenas_nas.data import Description
+from cenas_nas.data import pictures
+from cenas_nas.data.prepared import Description
 from cenas_nas.files import write, written_aside
-from cenas_nas.folder import Folder
-from cenas_nas.models import Model, find
-from cenas_nas.network import Network
+from cenas_nas.runs.folder import Folder
+from cenas_nas.runs.models import Model, find
+from cenas_nas.spaces.cells.cell import KINDS
+from cenas_nas.spaces.cells.network import Network
 
 
 class Normalised(nn.Module):

@@ -8,15 +8,15 @@ from typing import Any, Self
 import attrs
 
 from cenas_core import Exhausted, Optimizer
-from cenas_nas import latency
-from cenas_nas.cell import Genotype, canonical, search_space
-from cenas_nas.cost import count
-from cenas_nas.data import Description
+from cenas_nas.scoring import latency
+from cenas_nas.spaces.cells.cell import Genotype, canonical, search_space
+from cenas_nas.spaces.cells.cost import count
+from cenas_nas.data.prepared import Description
 from cenas_nas.device import Hardware
-from cenas_nas.plan import Plan
-from cenas_nas.recipes import RECIPES, SUPERNET_RECIPE, Recipe
-from cenas_nas.settings import ACCURACIES, COSTS, Settings
-from cenas_nas.sizing import MEANS, TYPICAL, fit_plans, fit_recipe, fit_scoring
+from cenas_nas.spaces.cells.plan import Plan
+from cenas_nas.training.recipes import RECIPES, SUPERNET_RECIPE, Recipe
+from cenas_nas.runs.settings import ACCURACIES, COSTS, Settings
+from cenas_nas.runs.sizing import MEANS, TYPICAL, fit_plans, fit_recipe, fit_scoring
 
 UNEQUAL = 3  # times more images in one class than in another, from which balanced accuracy is the default
 

@@ -4,7 +4,7 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from cenas_nas.cell import KINDS, NODES, TARGETS, Genotype
+from cenas_nas.spaces.cells.cell import KINDS, NODES, TARGETS, Genotype
 
 PLACES = np.array([(0, 2.2), (0.6, -0.2), (1.9, 3.8), (4.4, 4.0), (6.2, 2.4), (6.6, -0.2)])  # no three are in line
 NAMES = ["skip<br>input", "direct<br>input", *map(str, NODES)]

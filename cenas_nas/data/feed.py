@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cenas_nas.data import Images
+from cenas_nas.data.prepared import Images
 
 RESIDENT_SHARE = 0.25  # of the GPU's free memory
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from cenas_nas.cell import OPERATIONS, TARGETS, Genotype
 from cenas_nas.device import seeded, threads
-from cenas_nas.network import Network
-from cenas_nas.plan import Plan
+from cenas_nas.spaces.cells.cell import OPERATIONS, TARGETS, Genotype
+from cenas_nas.spaces.cells.network import Network
+from cenas_nas.spaces.cells.plan import Plan
 
 ROUNDS = 15
 

@@ -10,19 +10,19 @@ from typing import Any
 
 from cenas_core import Record, read_journal, run
 from cenas_core.report import write_report
-from cenas_nas.data import describe, store, survey
-from cenas_nas.design import Design
-from cenas_nas.drawing import draw
+from cenas_nas.cluster.workers import Clock, Workers
+from cenas_nas.data.prepared import describe, store, survey
+from cenas_nas.data.sources import DataSpec, open_source
 from cenas_nas.files import read_json, write_json
-from cenas_nas.folder import Folder, holds_run, locked
-from cenas_nas.jobs import Job, train_all
-from cenas_nas.models import PICKS, Model, pick, roles, train_models
-from cenas_nas.scoring import Panel, Scorer, TrainingFreeScorer
-from cenas_nas.settings import PRESETS, SECONDS, Settings, amount, one_of
-from cenas_nas.sizing import MEANS
-from cenas_nas.sources import DataSpec, open_source
-from cenas_nas.tables import front_table, models_table
-from cenas_nas.workers import Clock, Workers
+from cenas_nas.runs.design import Design
+from cenas_nas.runs.folder import Folder, holds_run, locked
+from cenas_nas.runs.jobs import Job, train_all
+from cenas_nas.runs.models import PICKS, Model, pick, roles, train_models
+from cenas_nas.runs.settings import PRESETS, SECONDS, Settings, amount, one_of
+from cenas_nas.runs.sizing import MEANS
+from cenas_nas.runs.tables import front_table, models_table
+from cenas_nas.scoring.scorers import Panel, Scorer, TrainingFreeScorer
+from cenas_nas.spaces.cells.drawing import draw
 
 SUPERNET_SHARE, SEARCH_SHARE = 0.35, 0.2  # of the time that is left when the phase begins
 EXPECTED = "Here accuracy is the true class's mean probability, with the supernet's weights. It only ranks.\n"

@@ -9,10 +9,10 @@ import attrs
 import msgspec
 from filelock import FileLock, Timeout
 
-from cenas_nas.data import Images, load
-from cenas_nas.design import Design
+from cenas_nas.data.prepared import Images, load
+from cenas_nas.runs.design import Design
 from cenas_nas.files import read_json, write_json
-from cenas_nas.settings import Settings
+from cenas_nas.runs.settings import Settings
 
 FORMAT = 1
 

@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from cenas_nas.cell import Genotype
-from cenas_nas.data import Images
+from cenas_nas.spaces.cells.cell import Genotype
+from cenas_nas.data.prepared import Images
 from cenas_nas.device import seeded, threads
 from cenas_nas.files import pack, read_checkpoint, unpack, write
-from cenas_nas.metrics import assess
-from cenas_nas.plan import Plan
-from cenas_nas.recipes import Recipe
-from cenas_nas.supernet import Supernet, starting_network
-from cenas_nas.training import Trainer
-from cenas_nas.workers import Workers
+from cenas_nas.training.metrics import assess
+from cenas_nas.spaces.cells.plan import Plan
+from cenas_nas.training.recipes import Recipe
+from cenas_nas.spaces.cells.supernet import Supernet, starting_network
+from cenas_nas.training.loop import Trainer
+from cenas_nas.cluster.workers import Workers
 
 SLICE_SECONDS = 10, 300  # between these, an eighth of the time spent so far
 THREAD_WORK = 3e6  # activations of a batch for each thread. With fewer, threads mostly wait for one another.

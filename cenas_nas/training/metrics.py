@@ -5,9 +5,9 @@ import torch
 from scipy.special import softmax
 from torch import Tensor, nn
 
-from cenas_nas.data import Images
+from cenas_nas.data.feed import Feed
+from cenas_nas.data.prepared import Images
 from cenas_nas.device import current_device
-from cenas_nas.feed import Feed
 
 
 def accuracies(logits: Tensor, labels: np.ndarray, expected: bool = False) -> dict[str, float]:

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cenas_nas.cell import Genotype
-from cenas_nas.data import Images
+from cenas_nas.data.feed import Feed
+from cenas_nas.data.prepared import Images
 from cenas_nas.device import current_device, seeded, threads
-from cenas_nas.feed import Feed
-from cenas_nas.inference import Memo, fold
-from cenas_nas.metrics import accuracies
-from cenas_nas.network import Network
-from cenas_nas.ops import Halve, Separable
-from cenas_nas.plan import Plan
-from cenas_nas.supernet import Supernet
+from cenas_nas.spaces.cells.cell import Genotype
+from cenas_nas.spaces.cells.inference import Memo, fold
+from cenas_nas.spaces.cells.network import Network
+from cenas_nas.spaces.cells.ops import Halve, Separable
+from cenas_nas.spaces.cells.plan import Plan
+from cenas_nas.spaces.cells.supernet import Supernet
+from cenas_nas.training.metrics import accuracies
 
 MEMO_BYTES = {"cpu": 2**29, "cuda": 2**31}
 WAITS = (0, 0, 1, 2, 4, 8, 16)  # seconds before each further try, when a GPU's memory runs out

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import attrs
 from attrs.validators import ge, in_
 
-from cenas_nas.cell import NODES
+from cenas_nas.spaces.cells.cell import NODES
 
 SKELETONS = ("dense", "darts")
 STRIDES = (1, 2, 4, 8)

@@ -5,11 +5,11 @@ from typing import Self
 import torch
 from torch import nn
 
-from cenas_nas.cell import OPERATIONS, TARGETS, Edge, Genotype
 from cenas_nas.files import unpack
-from cenas_nas.network import Network, Skeleton
-from cenas_nas.plan import Plan, Stage
-from cenas_nas.recipes import Recipe
+from cenas_nas.spaces.cells.cell import OPERATIONS, TARGETS, Edge, Genotype
+from cenas_nas.spaces.cells.network import Network, Skeleton
+from cenas_nas.spaces.cells.plan import Plan, Stage
+from cenas_nas.training.recipes import Recipe
 
 JITTER = 0.05  # of inherited weights, relative
 

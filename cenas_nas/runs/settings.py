@@ -9,8 +9,8 @@ from typing import Any
 import attrs
 
 from cenas_core import CENAS
-from cenas_nas.plan import SKELETONS, STRIDES
-from cenas_nas.recipes import RECIPES
+from cenas_nas.spaces.cells.plan import SKELETONS, STRIDES
+from cenas_nas.training.recipes import RECIPES
 
 ACCURACIES = ("accuracy", "top5", "balanced_accuracy")
 COSTS = ("params", "macs", "latency")

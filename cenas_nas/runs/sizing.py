@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import attrs
 
-from cenas_nas import latency
-from cenas_nas.cell import OPERATIONS, TARGETS, Genotype
-from cenas_nas.cost import count
-from cenas_nas.data import Description
-from cenas_nas.plan import STRIDES, Plan
-from cenas_nas.recipes import Recipe
-from cenas_nas.settings import Settings
+from cenas_nas.scoring import latency
+from cenas_nas.spaces.cells.cell import OPERATIONS, TARGETS, Genotype
+from cenas_nas.spaces.cells.cost import count
+from cenas_nas.data.prepared import Description
+from cenas_nas.spaces.cells.plan import STRIDES, Plan
+from cenas_nas.training.recipes import Recipe
+from cenas_nas.runs.settings import Settings
 
 
 class Means(NamedTuple):

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cenas_nas.cell import Genotype
-from cenas_nas.data import Images
+from cenas_nas.data.feed import Feed, augment
+from cenas_nas.data.prepared import Images
 from cenas_nas.device import Hardware, current_device, seeded, synchronize
-from cenas_nas.feed import Feed, augment
-from cenas_nas.recipes import Recipe
-from cenas_nas.supernet import Supernet
+from cenas_nas.spaces.cells.cell import Genotype
+from cenas_nas.spaces.cells.supernet import Supernet
+from cenas_nas.training.recipes import Recipe
 
 STEPS_BEFORE_CAPTURE = 3
 STEPS_AHEAD = 8  # of the GPU, at most, so that the host's clock tells how far training has come

@@ -15,12 +15,12 @@ import numpy as np
 from PIL.Image import DecompressionBombError
 from tqdm import tqdm
 
+from cenas_nas.data.pictures import fit_picture, read_picture
+from cenas_nas.data.sources import Source
+from cenas_nas.data.split import PARTS, split
 from cenas_nas.files import write_json, written_aside
-from cenas_nas.pictures import fit_picture, read_picture
-from cenas_nas.plan import Shape
-from cenas_nas.settings import SIDES
-from cenas_nas.sources import Source
-from cenas_nas.split import PARTS, split
+from cenas_nas.runs.settings import SIDES
+from cenas_nas.spaces.cells.plan import Shape
 
 T = TypeVar("T")
 Size = int | tuple[int, int] | None

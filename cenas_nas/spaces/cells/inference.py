@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cenas_nas.ops import AveragePool, Halve, Separable, Zero
-from cenas_nas.supernet import Supernet
+from cenas_nas.spaces.cells.ops import AveragePool, Halve, Separable, Zero
+from cenas_nas.spaces.cells.supernet import Supernet
 
 
 class _Folded(nn.Module):

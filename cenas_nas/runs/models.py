@@ -10,18 +10,18 @@ import attrs
 import numpy as np
 
 from cenas_core import Record, read_journal, trade_off
-from cenas_nas import latency
-from cenas_nas.cell import Genotype
-from cenas_nas.cost import count
+from cenas_nas.scoring import latency
+from cenas_nas.spaces.cells.cell import Genotype
+from cenas_nas.spaces.cells.cost import count
 from cenas_nas.device import Hardware, seeded
 from cenas_nas.files import read_checkpoint, read_json, write_json
-from cenas_nas.folder import Folder, locked
-from cenas_nas.jobs import Job, train_all
-from cenas_nas.network import Network
-from cenas_nas.settings import SECONDS, Settings, amount
-from cenas_nas.split import PARTS
-from cenas_nas.tables import models_table
-from cenas_nas.workers import Clock, Workers
+from cenas_nas.runs.folder import Folder, locked
+from cenas_nas.runs.jobs import Job, train_all
+from cenas_nas.spaces.cells.network import Network
+from cenas_nas.runs.settings import SECONDS, Settings, amount
+from cenas_nas.data.split import PARTS
+from cenas_nas.runs.tables import models_table
+from cenas_nas.cluster.workers import Clock, Workers
 
 PICKS = 3
 

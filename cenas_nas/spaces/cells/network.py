@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cenas_nas.cell import NODES, TARGETS, Edge, Edges, Genotype
-from cenas_nas.ops import BUILDERS, Halve, Zero, project
-from cenas_nas.plan import Plan, Stage
+from cenas_nas.spaces.cells.cell import NODES, TARGETS, Edge, Edges, Genotype
+from cenas_nas.spaces.cells.ops import BUILDERS, Halve, Zero, project
+from cenas_nas.spaces.cells.plan import Plan, Stage
 
 Key = Callable[[Stage, int, Edge], str]  # names the weights of the edge in a slot; equal names share weights
 

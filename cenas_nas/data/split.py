@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cenas_nas.sources import Source
+from cenas_nas.data.sources import Source
 
 PARTS = ("train", "val", "test")
 HELD_OUT_SHARE = 0.15

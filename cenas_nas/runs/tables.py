@@ -8,7 +8,7 @@ import numpy as np
 from cenas_core import Record
 
 if TYPE_CHECKING:
-    from cenas_nas.models import Model
+    from cenas_nas.runs.models import Model
 
 SHOWN = 20  # rows of a front, evenly spread
 FORMATS = {

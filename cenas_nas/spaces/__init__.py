@@ -1,0 +1,1 @@
+"""The architectures that a search chooses among."""
