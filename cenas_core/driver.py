@@ -110,7 +110,7 @@ class Driver:
         for id in range(self._encoded, ledger.inherited):
             try:
                 fresh[id] = space.check(fresh[id])
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 self._outside.add(id)
                 del fresh[id]
         self._encoded = len(ledger.trials)

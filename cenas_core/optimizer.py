@@ -13,7 +13,7 @@ import msgspec
 
 from cenas_core import strategies
 from cenas_core.driver import Driver
-from cenas_core.plain import as_info, as_reason, count
+from cenas_core.plain import as_info, as_reason, whole_number
 from cenas_core.problem.definition import Limits, Problem, Values
 from cenas_core.problem.space import Params
 from cenas_core.problem.variables import Variable
@@ -21,7 +21,7 @@ from cenas_core.results.record import Record
 from cenas_core.results.table import Trials
 from cenas_core.storage import events as ev
 from cenas_core.storage.journal import Journal, MemoryJournal
-from cenas_core.storage.ledger import Ledger, spelling
+from cenas_core.storage.ledger import Ledger, point_key
 from cenas_core.storage.redeclare import outgrown, redeclare
 from cenas_core.strategy import Strategy
 from cenas_core.trial import Exhausted, Trial
@@ -48,7 +48,7 @@ class Optimizer(Record):
     ) -> None:
         self.declared = Problem(space, objectives, known, constraints, canonical)  # unlike `problem`, with formulas
         self.strategy = strategies.resolve(strategy)
-        self._driver = Driver(self.declared, self.strategy, None if seed is None else count(seed, "seed"))
+        self._driver = Driver(self.declared, self.strategy, None if seed is None else whole_number(seed, "seed"))
         self._declaration = ev.Declaration.of(self.declared, self.strategy)
         self._accepted: ev.Declaration | None = None
         self._search = ""
@@ -103,7 +103,7 @@ class Optimizer(Record):
 
     def ask_many(self, n: int | None = None) -> list[Trial]:
         """`n` trials, or by default the strategy's natural batch. Fewer come only when the space runs out."""
-        return Trials(self._ask(n if n is None else count(n, "n", 0, ev.MAX_COUNT)))
+        return Trials(self._ask(n if n is None else whole_number(n, "n", 0, ev.MAX_COUNT)))
 
     def _ask(self, n: int | None, owner: str | None = None, budget: float = math.inf) -> list[Trial]:
         trials: list[Trial] = []
@@ -157,7 +157,7 @@ class Optimizer(Record):
             if trial.search != ledger.search:
                 raise ValueError(f"trial {trial.id} is from another optimizer; use add(trial.params, values)")
             found = ledger.expect(trial.id, pending)
-            if found is not trial and spelling(found._params) != spelling(trial._params):
+            if found is not trial and point_key(found._params) != point_key(trial._params):
                 raise ValueError(f"trial {trial.id} is from a copy of this journal; use add(trial.params, values)")
             return found
         if isinstance(trial, bool) or not hasattr(trial, "__index__"):
@@ -222,8 +222,8 @@ class Optimizer(Record):
 
     def enqueue(self, params: Mapping[str, Any], repeats: int = 1) -> None:
         """Asks this point first, until it has that many trials."""
-        point, repeats = self._point(params), count(repeats, "repeats", 0, ev.MAX_COUNT)
-        key = spelling(point.params)
+        point, repeats = self._point(params), whole_number(repeats, "repeats", 0, ev.MAX_COUNT)
+        key = point_key(point.params)
         with self._writing() as ledger:
             self._require_own_declaration(ledger)
             have = sum(not trial.retracted for trial in ledger.repeats().get(key, []))
@@ -232,7 +232,7 @@ class Optimizer(Record):
                 self._record(ev.Enqueue(point, repeats - have))
 
     @contextmanager
-    def lease(self) -> Iterator["Lease"]:
+    def lease(self) -> Iterator[Lease]:
         """For loops such as `run`: its trials are handed out again if it ends, or dies, without their results."""
         lease = Lease(self, uuid.uuid4().hex)
         with self._journal.presence(lease.owner):

@@ -32,7 +32,7 @@ def number(value: Any, what: str) -> float:
         raise ValueError(f"{what} is too large for a float; give its logarithm") from None
 
 
-def count(value: Any, what: str, least: int = 0, most: float = math.inf) -> int:
+def whole_number(value: Any, what: str, least: int = 0, most: float = math.inf) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{what} must be a whole number, not {value!r:.80}")
     if not least <= value <= most:

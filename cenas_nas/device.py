@@ -14,7 +14,7 @@ class Hardware(NamedTuple):
     precision: str  # half precision where the hardware computes in it, and does not merely emulate it
 
     @classmethod
-    def here(cls) -> "Hardware":
+    def here(cls) -> Hardware:
         if torch.cuda.is_available():
             native = torch.cuda.is_bf16_supported(including_emulation=False)
             return cls("cuda", torch.cuda.get_device_name(), "bfloat16" if native else "float16")

@@ -35,7 +35,7 @@ def search(journal, address=None, hang=None, **options):
 def infos(journal):
     try:
         return [trial.info for trial in read_journal(journal).trials if trial.status == "done"]
-    except (FileNotFoundError, ValueError):  # the search has not begun
+    except FileNotFoundError, ValueError:  # the search has not begun
         return []
 
 

@@ -151,7 +151,7 @@ def read_output(log: Path, told: Sequence[str]) -> Result | Failed:
             chosen = last if key.match(last) else chosen
     try:  # A broken last result is an error. An earlier line may be that of an earlier epoch.
         found = _parse(chosen or last)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         found = None
     if isinstance(found, dict):
         values = {name: math.nan if found[name] is None else found[name] for name in told if name in found}

@@ -14,7 +14,7 @@ import attrs
 from cenas_core import strategies
 from cenas_core.cli.text import read_text, undecoded
 from cenas_core.optimizer import Optimizer
-from cenas_core.plain import count, number
+from cenas_core.plain import number, whole_number
 from cenas_core.problem.definition import Limits, Problem
 from cenas_core.problem.space import Params, Space, unknown
 from cenas_core.problem.variables import Choice, Variable
@@ -49,7 +49,7 @@ def open_search(path: Path, asking: bool = True) -> Optimizer:
         problem = _problem(settings)
         with _at("strategy"):
             strategy = _strategy(settings.get("strategy")) if asking else None
-        seed = count(settings["seed"], "seed") if "seed" in settings else None
+        seed = whole_number(settings["seed"], "seed") if "seed" in settings else None
         journal = _journal(path, settings)
     strategy = strategy if asking else _Recorded(journal)
     declared: dict[str, Any] = {"known": problem.known, "constraints": problem.constraints, "strategy": strategy}

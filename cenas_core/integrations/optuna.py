@@ -19,7 +19,7 @@ from optuna.trial import FrozenTrial, TrialState
 from cenas_core import strategies
 from cenas_core.integrations.optuna_space import Parameter, infer, translate
 from cenas_core.optimizer import Optimizer
-from cenas_core.plain import count
+from cenas_core.plain import whole_number
 from cenas_core.problem.space import Params
 from cenas_core.strategy import Strategy
 from cenas_core.trial import Exhausted, Trial
@@ -46,7 +46,7 @@ class CenasSampler(optuna.samplers.BaseSampler):
         self._declared = {name: Parameter(distribution) for name, distribution in (search_space or {}).items()}
         for parameter in self._declared.values():
             parameter.variable()
-        self._seed = None if seed is None else count(seed, "seed")
+        self._seed = None if seed is None else whole_number(seed, "seed")
         self.__setstate__({})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -82,7 +82,7 @@ class CenasSampler(optuna.samplers.BaseSampler):
         seed = None if self._seed is None else zlib.crc32(ascii((self._seed, trial.number, param_name)).encode())
         return optuna.samplers.RandomSampler(seed).sample_independent(study, trial, param_name, param_distribution)
 
-    def _follow(self, study: optuna.Study, current: FrozenTrial) -> "_Mirror | None":
+    def _follow(self, study: optuna.Study, current: FrozenTrial) -> _Mirror | None:
         trials = optuna.Study.get_trials(study, deepcopy=False)  # Hyperband's own method would give one bracket only
         name = study.study_name, trials and trials[0].datetime_start  # a sampler may serve two studies of one name
         mirror = self._mirror if self._mirror and self._mirror.study == name else None

@@ -52,7 +52,7 @@ def translate(parameters: Mapping[str, Parameter], params: Mapping[str, Any]) ->
     """A trial's values for these parameters, or None if one of them is not among its parameter's values."""
     try:
         return {name: p.ours(params[name]) for name, p in parameters.items() if name in params}
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -61,11 +61,11 @@ class Gaussian:
     age: int = 0  # updates so far
 
     @classmethod
-    def of(cls, mean: Array, sigma: float, C: Array) -> "Gaussian":
+    def of(cls, mean: Array, sigma: float, C: Array) -> Gaussian:
         return cls(mean, sigma, cholesky(C), np.zeros(len(mean)), np.zeros(len(mean)))
 
     @classmethod
-    def unpack(cls, packed: Array) -> "Gaussian":
+    def unpack(cls, packed: Array) -> Gaussian:
         n = int(packed[0])
         A = np.zeros((n, n), order="F")
         A[np.tri(n, dtype=bool)] = packed[3 + 3 * n :]
@@ -93,13 +93,13 @@ class Gaussian:
         """Coordinates in which the distribution is standard normal."""
         return (X - self.mean) / self.sigma @ self._inverse.T
 
-    def moved(self, mean: Array, stretch: Array) -> "Gaussian":
+    def moved(self, mean: Array, stretch: Array) -> Gaussian:
         """About another mean, with each axis stretched by a factor, and mirrored if that is negative."""
         sign = np.sign(stretch)
         A = stretch[:, None] * self.A * sign
         return Gaussian(mean, self.sigma, A, sign * self.p_sigma, stretch * self.p_c, self.age)
 
-    def updated(self, X: Array, r: Rates) -> "Gaussian":
+    def updated(self, X: Array, r: Rates) -> Gaussian:
         """After a generation, whose points are sorted best first. They need not come from this distribution."""
         n = len(self.mean)
         Z = self.whiten(X)

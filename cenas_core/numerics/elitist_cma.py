@@ -32,13 +32,13 @@ class Mutation:
         """From a standard normal vector."""
         return self.sigma * (self.A @ z)
 
-    def rewarded(self, success: bool) -> "Mutation":
+    def rewarded(self, success: bool) -> Mutation:
         """The success rule for the step size, for a parent and its child alike."""
         p = (1 - C_P) * self.p_success + C_P * success
         sigma = self.sigma * math.exp((p - P_TARGET) / ((1 + len(self.A) / 2) * (1 - P_TARGET)))
         return Mutation(max(sigma, 1e-100), self.A, self.p_c, p)
 
-    def inherited(self, step: Array) -> "Mutation":
+    def inherited(self, step: Array) -> Mutation:
         """For a child that this step from its parent has made survive."""
         n, child = len(step), self.rewarded(True)
         c_c, c_cov, C = 2 / (n + 2), 2 / (n * n + 6), self.A @ self.A.T

@@ -113,7 +113,7 @@ class Space:
     def __contains__(self, params: Mapping[str, Any]) -> bool:
         try:
             self.check(params)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return False
         return True
 
@@ -158,7 +158,7 @@ class Space:
             X[:, j] = self._kinds[j].encode(self._kinds[j].decode(X[:, j]))
         return (np.where(self.active(X), X, self.rest) if self._conditions else X) + 0.0
 
-    def sample(self, n: int, rng: "np.random.Generator") -> Array:
+    def sample(self, n: int, rng: np.random.Generator) -> Array:
         """Uniform in the box, and not yet snapped."""
         return self.low + self.width * rng.random((n, len(self)))
 

@@ -3,7 +3,6 @@
 import html
 import os
 import string
-import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import plotly.graph_objects as go
 import plotly.offline
 
+from cenas_core.files import write_whole
 from cenas_core.report import diagnostics, importance, style
 from cenas_core.report.front import MAX_AXES, plot_front, plot_parallel
 from cenas_core.report.progress import plot_progress
@@ -47,15 +47,7 @@ def write_report(
         sections="\n".join(_sections(view, figures or {})),
         plotly=plotly.offline.get_plotlyjs(),
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    aside = path.with_name(f".{uuid.uuid4().hex}.tmp")  # a browser that reloads never sees half a page
-    try:
-        aside.write_text(page, "utf-8", "backslashreplace")
-        aside.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        aside.unlink(missing_ok=True)
+    write_whole(path, page.encode(errors="backslashreplace"))
     return path
 
 

@@ -119,7 +119,7 @@ class Record:
             raise ValueError(f"the reference needs one finite value for each of {names}; got {reference!r}")
         return dominance.hypervolume(self._front()[1], problem.signs * point)
 
-    def to_dataframe(self) -> "pandas.DataFrame":
+    def to_dataframe(self) -> pandas.DataFrame:
         """A row for each trial, and a column for each variable and outcome."""
         try:
             import pandas

@@ -35,8 +35,7 @@ def _mean(repeats: list[Trial]) -> Trial:
 
 def front_rows(F: Array) -> list[int]:
     """The rows that no other dominates, best first on the first objective."""
-    few = len(F) <= 300  # comparing all pairs is then quicker than importing moocore, which `cenas front` would feel
-    best = ~dominance.dominates(F, F).any(axis=0) if few else dominance.nondominated(F)
+    best = dominance.nondominated(F)
     return sorted(np.flatnonzero(best).tolist(), key=lambda i: F[i].tolist())
 
 

@@ -1,7 +1,7 @@
 """Trials as a table, for a terminal, a notebook or a page."""
 
 import html
-from collections.abc import Container
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from cenas_core.trial import Trial, brief, last_line
@@ -38,9 +38,7 @@ class Trials(list[Trial]):
         """Aligned text. Of more than `most` trials, the first and last ten."""
         if not self:
             return "[]"
-        cells = self._cells(most)
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return "\n".join("  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True)).rstrip() for row in cells)
+        return aligned(self._cells(most))
 
     def html(self, most: int | None = None, marked: Trial | None = None) -> str:
         """The same table for a web page. The row of `marked` gets that class."""
@@ -57,6 +55,12 @@ class Trials(list[Trial]):
 
     def _repr_html_(self) -> str | None:
         return self.html(most=60) if self else None
+
+
+def aligned(rows: Sequence[Sequence[str]], justify: Callable[[str, int], str] = str.ljust) -> str:
+    """Rows of cells as lines of text, in which the columns line up."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(justify, row, widths)).rstrip() for row in rows)
 
 
 def own_column(key: str, taken: Container[str]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from cenas_core.optimizer import Lease, Optimizer
-from cenas_core.plain import count, seconds
+from cenas_core.plain import seconds, whole_number
 from cenas_core.problem.space import Params
 from cenas_core.runner.evaluator import Evaluator, Failed, Lost, Outcome, Result
 from cenas_core.runner.signals import Signals
@@ -37,7 +37,7 @@ def run(
     if not isinstance(opt, Optimizer):
         raise TypeError(f"run takes an Optimizer and then what evaluates its trials, not {opt!r:.80}")
     deadline = time.monotonic() + seconds(time_limit, "time_limit")
-    most = math.inf if budget is None else count(budget, "budget")
+    most = math.inf if budget is None else whole_number(budget, "budget")
     evaluator = _evaluator(evaluate, workers, timeout)
     with Signals() as signals, opt.lease() as lease, Progress(opt, budget, progress) as bar:
         loop = _Loop(opt, lease, evaluator, bar.count)
@@ -56,7 +56,7 @@ def run(
 
 
 def _evaluator(evaluate: Any, workers: int | None, timeout: float | None) -> Evaluator:
-    from cenas_core.runner.workers import InProcess, Workers
+    from cenas_core.runner.workers import InProcess, WorkerProcesses
 
     methods = all(hasattr(evaluate, name) for name in ("submit", "wait", "close"))  # reading `capacity` may start work
     if methods and not isinstance(evaluate, type):
@@ -70,7 +70,7 @@ def _evaluator(evaluate: Any, workers: int | None, timeout: float | None) -> Eva
         )
     if workers is None and timeout is None:
         return InProcess(evaluate)
-    return Workers(evaluate, 1 if workers is None else workers, timeout)
+    return WorkerProcesses(evaluate, 1 if workers is None else workers, timeout)
 
 
 class _Loop:
@@ -86,7 +86,7 @@ class _Loop:
         ending, started = "", False
         while True:
             with signals.allowed():
-                capacity = count(self.evaluator.capacity, "an Evaluator's capacity", 1)
+                capacity = whole_number(self.evaluator.capacity, "an Evaluator's capacity", 1)
                 self.suspect = len(self.raised) >= SUSPECT + 2 * (capacity - 1)
                 if len(self.running) < capacity and time.monotonic() < deadline and not self.suspect:
                     try:

@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from cenas_core.plain import count, seconds
+from cenas_core.plain import seconds, whole_number
 from cenas_core.runner.evaluator import Failed, Lost
 
 MAX_WORKERS = 1024
@@ -72,7 +72,7 @@ def checked_limits(workers: int, timeout: float | None, prefix: str = "") -> tup
     """How many processes run at once, and the seconds that each may take. `prefix` makes the names options."""
     if not (limit := seconds(timeout, f"{prefix}timeout")):
         raise ValueError(f"{prefix}timeout=0 would fail every trial; leave it out for no limit")
-    return count(workers, f"{prefix}workers", 1, MAX_WORKERS), limit
+    return whole_number(workers, f"{prefix}workers", 1, MAX_WORKERS), limit
 
 
 def worker_environment(workers: int) -> Mapping[str, str]:

@@ -60,7 +60,7 @@ class _Worker:
         self.pipe.close()
 
 
-class Workers:
+class WorkerProcesses:
     """Long-lived processes with a trial each. The time that one takes to start does not count towards `timeout`."""
 
     def __init__(self, evaluate: Callable[[Params], Any], workers: int, timeout: float | None) -> None:
@@ -101,7 +101,7 @@ class Workers:
         dead = worker.tree.process.poll() is not None
         try:
             message = worker.pipe.recv() if worker.pipe.poll() else None
-        except (EOFError, OSError):
+        except EOFError, OSError:
             message = None
             with suppress(Exception):  # its pipe closes a moment before it ends
                 dead = worker.tree.process.wait(POLL) is not None

@@ -28,7 +28,7 @@ class Declaration(msgspec.Struct):
     canonical: bool = False
 
     @classmethod
-    def of(cls, problem: Problem, strategy: object) -> "Declaration":
+    def of(cls, problem: Problem, strategy: object) -> Declaration:
         space = {
             name: {"type": type(variable).__name__.lower(), **attrs.asdict(variable, filter=lambda f, _: f.init)}
             for name, variable in problem.space.variables.items()
@@ -70,7 +70,7 @@ class Packed(msgspec.Struct, array_like=True, gc=False):
     data: bytes
 
     @classmethod
-    def of(cls, value: Any) -> "Packed":
+    def of(cls, value: Any) -> Packed:
         array = np.asarray(value)
         if array.dtype.kind not in "fiub":
             raise TypeError(f"a strategy's note holds numbers and arrays of numbers, not {value!r:.80}")

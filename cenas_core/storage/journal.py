@@ -34,7 +34,7 @@ def _is_whole(text: bytes) -> bool:
     """Whether a line was written to its end, so that it may have been acknowledged and cannot be called torn."""
     try:
         json.JSONDecoder().raw_decode(text.decode(errors="replace"))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return text.startswith(b"{")
 
@@ -48,7 +48,7 @@ def _sync(descriptor: int) -> None:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
-def _file_lock(path: str | Path) -> "BaseFileLock":
+def _file_lock(path: str | Path) -> BaseFileLock:
     import filelock  # only writers need it, and it would add a tenth to the import
 
     return filelock.FileLock(path)

@@ -12,7 +12,7 @@ from cenas_core.storage import events as ev
 from cenas_core.trial import Batch, Trial
 
 
-def spelling(params: Params) -> bytes:
+def point_key(params: Params) -> bytes:
     """Equal for equal points, where True is not 1."""
     return msgspec.json.encode(params, order="sorted")
 
@@ -54,7 +54,7 @@ class Ledger:
     def repeats(self) -> dict[bytes, list[Trial]]:
         """The trials of each point, by its spelling."""
         for trial in self.trials[self._grouped :]:
-            group = self._repeats.setdefault(spelling(trial._params), [])
+            group = self._repeats.setdefault(point_key(trial._params), [])
             if not group or group[-1].id < trial.id:
                 group.append(trial)
         self._grouped = len(self.trials)
@@ -108,7 +108,7 @@ class Ledger:
                 self.revision += 1
             case ev.Enqueue():
                 self.enqueued.extend([event.point] * event.count)
-                self.queued[spelling(event.point.params)] += event.count
+                self.queued[point_key(event.point.params)] += event.count
                 self._skip_repeat(event.point)
             case ev.Withdraw():
                 trial = self.expect(event.id, pending=True)
@@ -146,7 +146,7 @@ class Ledger:
         if event.id in self.released:
             del self.released[event.id]
         elif self.enqueued:
-            self.queued[spelling(self.enqueued[0].params)] -= 1
+            self.queued[point_key(self.enqueued[0].params)] -= 1
             self._create(event.id, self.enqueued.popleft(), None)
         elif self.proposed:
             self.slots[event.id] = self.proposed[0].slot
@@ -166,8 +166,8 @@ class Ledger:
 
     def _skip_repeat(self, point: ev.Point) -> None:
         """The user has brought a point that the strategy was about to hand out."""
-        key = spelling(point.params)
-        for waiting in [p for p in self.proposed if spelling(p.params) == key]:
+        key = point_key(point.params)
+        for waiting in [p for p in self.proposed if point_key(p.params) == key]:
             self.proposed.remove(waiting)
             self._count(len(self.batches) - 1)
 

@@ -20,7 +20,7 @@ def real(default: float | None, low: float = 0, high: float = math.inf) -> Any:
 
 
 def one_of(default: Any, *others: Any) -> Any:
-    def check(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+    def check(_: object, field: attrs.Attribute[Any], value: Any) -> None:
         if value not in (default, *others):
             raise ValueError(f"{field.name} must be one of {[default, *others]}, not {value!r}")
 
@@ -30,7 +30,7 @@ def one_of(default: Any, *others: Any) -> Any:
 def point() -> Any:
     """None, or values by the names of their variables."""
 
-    def convert(value: Any, field: "attrs.Attribute[Any]") -> dict[str, Any] | None:
+    def convert(value: Any, field: attrs.Attribute[Any]) -> dict[str, Any] | None:
         if not isinstance(value, Mapping | None):
             raise TypeError(f"{field.name} must map names to values, as in {{'x': 0.5}}, not {value!r:.80}")
         return None if value is None else {name: plain(item) for name, item in value.items()}
@@ -46,7 +46,7 @@ def sizes() -> Any:
             raise ValueError(f"{what} must be above 0 and finite, not {value!r}")
         return size
 
-    def convert(value: Any, field: "attrs.Attribute[Any]") -> float | dict[str, float] | None:
+    def convert(value: Any, field: attrs.Attribute[Any]) -> float | dict[str, float] | None:
         if isinstance(value, Mapping):
             return {name: positive(item, f"{field.name} of {name!r}") for name, item in value.items()}
         return None if value is None else positive(value, field.name)
@@ -55,7 +55,7 @@ def sizes() -> Any:
 
 
 def _ranged(default: float | None, kind: type, noun: str, low: float, high: float) -> Any:
-    def check(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+    def check(_: object, field: attrs.Attribute[Any], value: Any) -> None:
         if value is None and default is None:
             return
         if isinstance(value, bool) or not isinstance(value, kind):

@@ -43,7 +43,7 @@ class Payoff:
     def pays(self) -> bool:
         return bool(self.gained[1] * self.born[0] >= self.gained[0] * self.born[1])
 
-    def after(self, population: Points, results: Results, survivors: Array) -> "Payoff":
+    def after(self, population: Points, results: Results, survivors: Array) -> Payoff:
         """`survivors` are rows of the population followed by the results."""
         if not results.note or "screened" not in results.note or -1 in results.slots:
             return self

@@ -4,7 +4,7 @@ import numpy as np
 
 from cenas_core.numerics import dominance
 from cenas_core.problem.variables import Array
-from cenas_core.surrogates.kernel import Kernel, Score, solve_dual
+from cenas_core.surrogates.kernel import Score, SVMKernel, solve_dual
 
 COST = 1000.0
 
@@ -14,5 +14,5 @@ def fit_asm(X: Array, F: Array, violation: Array) -> Score:
 
     Fixing that level, rather than learning it, only scales the function, and leaves the dual that Rank-SVM has.
     """
-    kernel = Kernel.on(X)
+    kernel = SVMKernel.on(X)
     return kernel.score(-solve_dual(kernel.K, np.ones(len(X)), COST, free=dominance.ranks(F, violation) == 0))

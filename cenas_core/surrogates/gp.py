@@ -62,7 +62,7 @@ class Prior:
     shape: Array  # the expected value is `shape @ x²` deviations above the level
 
     @classmethod
-    def of(cls, weights: Array, groups: Sequence[tuple[Array, float]], shape: Array) -> "Prior":
+    def of(cls, weights: Array, groups: Sequence[tuple[Array, float]], shape: Array) -> Prior:
         """Each grouping labels the features, and gives the deviation of a log factor that a group's weights share."""
         rows = np.arange(len(weights))
         blocks = [scipy.sparse.csr_array((np.full(len(rows), size), (rows, labels))) for labels, size in groups]

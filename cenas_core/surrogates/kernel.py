@@ -12,7 +12,7 @@ Score = Callable[[Array], Array]  # rows to numbers, of which the higher is the 
 
 
 @attrs.frozen(eq=False)
-class Kernel:
+class SVMKernel:
     """(1 - q) exp(-|x - y|² / 2s²) + q (1 + x·y / s²)², with s a multiple of the mean distance between the rows."""
 
     Z: Array  # the rows, centred and in units of s
@@ -22,7 +22,7 @@ class Kernel:
     K: Array  # among the rows
 
     @classmethod
-    def on(cls, X: Array, width: float = 1, quadratic: float = 0) -> "Kernel":
+    def on(cls, X: Array, width: float = 1, quadratic: float = 0) -> SVMKernel:
         distances, centre = scipy.spatial.distance.pdist(X), X.mean(axis=0)
         scale = width * float(distances.sum()) / max(len(distances), 1) or 1.0
         Z = (X - centre) / scale

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cenas_core.problem.variables import Array
-from cenas_core.surrogates.kernel import Kernel, Score, solve_dual
+from cenas_core.surrogates.kernel import Score, SVMKernel, solve_dual
 
 MAX_SIZE = 5000  # points, and pairs: time grows with the cube
 
@@ -29,7 +29,7 @@ def fit_ranking(
         raise ValueError(f"cost must be above 0: one number, or one for each of the {len(pairs)} pairs")
     if not 0 < width < np.inf:
         raise ValueError(f"width must be above 0 and finite, not {width!r}")
-    kernel = Kernel.on(X, width)
+    kernel = SVMKernel.on(X, width)
     score = kernel.score(fit_pairs(kernel.K, pairs, costs, np.arange(len(pairs)) >= len(better)))
     return lambda rows: score(_rows(rows, "the points to score", X.shape[1]))
 
@@ -53,7 +53,7 @@ def fit_order(X: Array, ranks: Array, cost: float = 1e10, power: float = 2, **sh
     rank = np.repeat(np.arange(len(links)), links)
     turn = np.arange(len(rank)) - np.repeat(np.cumsum(links) - links, links)
     places = np.column_stack([starts[rank] + turn % counts[rank], starts[rank + 1] + turn % counts[rank + 1]])
-    kernel = Kernel.on(X, **shape)
+    kernel = SVMKernel.on(X, **shape)
     return kernel.score(fit_pairs(kernel.K, order[places], cost * (1 - starts[rank] / len(X)) ** power))
 
 

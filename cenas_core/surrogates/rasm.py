@@ -5,7 +5,7 @@ import scipy
 
 from cenas_core.numerics import dominance
 from cenas_core.problem.variables import Array
-from cenas_core.surrogates.kernel import Kernel, Score
+from cenas_core.surrogates.kernel import Score, SVMKernel
 from cenas_core.surrogates.rank_svm import fit_pairs
 
 COST = 1000.0
@@ -22,7 +22,7 @@ def fit_rasm(X: Array, F: Array, violation: Array | None = None) -> Score:
     pairs = primary_pairs(X, F, violation)
     if not len(pairs):
         return lambda rows: np.zeros(len(rows))
-    kernel, fronts = Kernel.on(X), dominance.ranks(F, violation)
+    kernel, fronts = SVMKernel.on(X), dominance.ranks(F, violation)
     scores = kernel.K @ fit_pairs(kernel.K, pairs, COST)
     shortfall = np.where(fronts[:, None] < fronts, 1 - scores[:, None] + scores, 0)  # of the secondary pairs
     shortfall[tuple(pairs.T)] = 0

@@ -12,9 +12,9 @@ import onnxscript  # noqa: F401  (torch.onnx needs it, and a failure here comes 
 import torch
 from torch import Tensor, nn
 
+from cenas_core.files import write_whole, written_aside
 from cenas_nas.data import pictures
 from cenas_nas.data.prepared import Description
-from cenas_nas.files import write, written_aside
 from cenas_nas.runs.folder import Folder
 from cenas_nas.runs.models import Model, find
 from cenas_nas.spaces.cells.cell import KINDS
@@ -55,12 +55,12 @@ def export(
     program = torch.export.export(Normalised(network, description).eval(), (example,), dynamic_shapes=[batch])
     onnx = _to_onnx(program)
     onnx.model.metadata_props["model.json"] = card
-    write(target / "model.json", card.encode())
+    write_whole(target / "model.json", card.encode())
     with written_aside(files[0]) as aside:
         onnx.save(aside, external_data=False)
     with written_aside(files[1]) as aside:
         torch.export.save(program, aside, extra_files={"model.json": card})
-    write(files[2], Path(pictures.__file__).read_bytes())
+    write_whole(files[2], Path(pictures.__file__).read_bytes())
     metric = folder.design.metric
     print(f"Trial {found.id}, {found.params:,} parameters, test {metric} {found.test[metric]:.2%}: {target}")
     return target

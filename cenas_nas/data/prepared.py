@@ -15,10 +15,11 @@ import numpy as np
 from PIL.Image import DecompressionBombError
 from tqdm import tqdm
 
+from cenas_core.files import written_aside
 from cenas_nas.data.pictures import fit_picture, read_picture
 from cenas_nas.data.sources import Source
 from cenas_nas.data.split import PARTS, split
-from cenas_nas.files import write_json, written_aside
+from cenas_nas.files import write_json
 from cenas_nas.runs.settings import SIDES
 from cenas_nas.spaces.cells.plan import Shape
 
@@ -69,7 +70,7 @@ class Images:
             return _reopen, (self.pixels.filename, self.labels, self.description)
         return Images, (np.asarray(self.pixels), self.labels, self.description)
 
-    def sample(self, size: int) -> "Images":
+    def sample(self, size: int) -> Images:
         """At most `size` images in memory, shuffled the same way each time, keeping every class and its share."""
         order = np.random.default_rng(0).permutation(len(self))
         position = np.empty(len(self))

@@ -14,7 +14,8 @@ from tqdm import tqdm
 from cenas_nas.spaces.cells.cell import Genotype
 from cenas_nas.data.prepared import Images
 from cenas_nas.device import seeded, threads
-from cenas_nas.files import pack, read_checkpoint, unpack, write
+from cenas_core.files import write_whole
+from cenas_nas.files import pack, read_checkpoint, unpack
 from cenas_nas.training.metrics import assess
 from cenas_nas.spaces.cells.plan import Plan
 from cenas_nas.training.recipes import Recipe
@@ -62,7 +63,7 @@ def train_all(jobs: Sequence[Job], parts: Parts, workers: Workers, label: str, d
             shares = [min(1, len(turn) * (1 - progress[job]) / (len(jobs) - sum(progress.values()))) for job in turn]
             slices = [_slice(job, share * (deadline - now), pause) for job, share in zip(turn, shares, strict=True)]
             for job, packed in zip(turn, pool.map(slices), strict=True):
-                write(job.checkpoint, packed)
+                write_whole(job.checkpoint, packed)
                 progress[job] = unpack(packed)["progress"]
             bar.n = sum(progress.values())
             bar.refresh()

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from cenas_core import CENAS
+from cenas_core.plain import whole_number
 from cenas_nas.spaces.cells.plan import SKELETONS, STRIDES
 from cenas_nas.training.recipes import RECIPES
 
@@ -45,9 +46,7 @@ def amount(value: Any, name: str, units: Mapping[str, float]) -> float:
 
 
 def whole(value: Any, name: str, allowed: range) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) not in allowed:
-        raise ValueError(f"{name} must be a whole number from {allowed[0]} to {allowed[-1]:,}; got {value!r}.")
-    return int(value)
+    return whole_number(value, name, allowed[0], allowed[-1])
 
 
 def one_of(value: Any, name: str, allowed: Collection[Any]) -> Any:

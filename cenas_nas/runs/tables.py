@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cenas_core import Record
+from cenas_core.results.table import aligned
 
 if TYPE_CHECKING:
     from cenas_nas.runs.models import Model
@@ -42,5 +43,4 @@ def _text(name: str, value: float) -> str:
 
 
 def _aligned(header: list[str], rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in [header, *rows])
+    return aligned([header, *rows], str.rjust)

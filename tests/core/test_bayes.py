@@ -14,7 +14,7 @@ from cenas_core.strategies.bayes import targets
 from cenas_core.strategies.bayes.forecast import in_ruts
 from cenas_core.strategy import Points
 from cenas_core.surrogates.families import kindred, with_sums
-from cenas_core.surrogates.gp import GaussianProcess, Kernel, Prior
+from cenas_core.surrogates.gp import GaussianProcess, Prior, SVMKernel
 
 PRIOR = Prior.of(np.ones(3), [(np.zeros(3, int), 1.5), (np.arange(3), 1.0)], np.zeros(3))
 
@@ -31,8 +31,8 @@ def test_the_kernel_equals_scikit_learns():
     A, B, U, V = np.random.default_rng(0).normal(size=(4, 5, 3))
     weights = np.array([0.5, 1, 4])
     expected = kernels.Matern(weights**-0.5, nu=2.5)(A, B) + 0.3 * (A * weights) @ B.T + 2 * U @ V.T + 1
-    assert np.allclose(Kernel(weights, 0.3, 0, 2, 0).parts(np.c_[A, U], np.c_[B, V])[0], expected)
-    kernel = Kernel(weights, 0.3, 0.7, 2, 0)
+    assert np.allclose(SVMKernel(weights, 0.3, 0, 2, 0).parts(np.c_[A, U], np.c_[B, V])[0], expected)
+    kernel = SVMKernel(weights, 0.3, 0.7, 2, 0)
     assert np.allclose(kernel.variance(np.c_[A, U]), kernel.parts(np.c_[A, U], np.c_[A, U])[0].diagonal())
 
 

@@ -6,7 +6,7 @@ import scipy
 
 from cenas_core import fit_ranking
 from cenas_core.surrogates.asm import fit_asm
-from cenas_core.surrogates.kernel import Kernel, solve_dual
+from cenas_core.surrogates.kernel import SVMKernel, solve_dual
 from cenas_core.surrogates.quadratic import predict_locally
 from cenas_core.surrogates.rank_svm import fit_order
 from cenas_core.surrogates.rasm import fit_rasm, primary_pairs
@@ -32,7 +32,7 @@ def test_the_dual_agrees_with_bounded_least_squares(rank, seed):
 
 
 def test_the_kernel_is_as_wide_as_the_mean_distance():
-    K = Kernel.on(np.array([[0.0], [1], [3]])).K  # the distances are 1, 2 and 3
+    K = SVMKernel.on(np.array([[0.0], [1], [3]])).K  # the distances are 1, 2 and 3
     assert K[0] == pytest.approx(np.exp(-np.array([0, 1, 9]) / 8))
 
 

@@ -14,7 +14,7 @@ from cenas_core.strategies.bayes.candidates import best_candidate, first_design
 from cenas_core.strategies.bayes.features import Features
 from cenas_core.strategies.bayes.forecast import Forecast
 from cenas_core.strategies.cma.saacmes import SAACMES
-from cenas_core.strategies.cma.search import Search
+from cenas_core.strategies.cma.search import Descent
 from cenas_core.strategy import History, Points, Proposal, Results
 
 TRAINING = 200  # the most results that the models learn from, which bounds the time of an ask
@@ -28,7 +28,7 @@ class State:
     problem: Problem
     features: Features
     settings: Mapping[str, Array] = attrs.field(factory=dict)  # of each model, and the result at which they were tuned
-    search: Search | None = None  # after the handover
+    search: Descent | None = None  # after the handover
 
 
 @attrs.frozen(kw_only=True)

@@ -26,7 +26,7 @@ COUNTS = 2.0  # the weight of how often a family takes each value, beside the va
 def _named_or(attribute: str, *names: str | None) -> Any:
     """A field for one of the names, or for a researcher's own part, which has that attribute."""
 
-    def check(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+    def check(_: object, field: attrs.Attribute[Any], value: Any) -> None:
         if not (value in names if isinstance(value, str | None) else hasattr(value, attribute)):
             raise ValueError(f"{field.name} must be one of {list(names)}, or have {attribute}(); got {value!r}")
 

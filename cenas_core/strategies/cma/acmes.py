@@ -9,13 +9,13 @@ from cenas_core.numerics import dominance
 from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
 from cenas_core.strategies.cma.cmaes import CMAES, LARGEST
-from cenas_core.strategies.cma.search import Search
+from cenas_core.strategies.cma.search import Descent
 from cenas_core.strategy import History, Points, Proposal
 from cenas_core.surrogates.kernel import Score
 from cenas_core.surrogates.rank_svm import MAX_SIZE, fit_order
 
 
-def learn(state: Search, points: Points, whiten: bool = True, **settings: float) -> Score | None:
+def learn(state: Descent, points: Points, whiten: bool = True, **settings: float) -> Score | None:
     """A score for samples, from the order of the points alone, or None if they all tie."""
     ranks = dominance.ranks(points.F, points.violation)
     if not ranks.any():
@@ -45,7 +45,7 @@ class ACMES(CMAES):
     evaluate_variance: float = options.real(0.4, low=1e-6)
     metric: str = options.one_of("covariance", "euclidean")
 
-    def _generation(self, state: Search, history: History, n: int, rng: np.random.Generator) -> Proposal:
+    def _generation(self, state: Descent, history: History, n: int, rng: np.random.Generator) -> Proposal:
         size = self.training_size or int(70 * math.sqrt(state.box.n))
         run = state.since_restart(history)
         points = run[-size:] if self.training_set == "recent" else run[run.best(size)]

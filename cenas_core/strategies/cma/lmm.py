@@ -7,7 +7,7 @@ from cenas_core.numerics import dominance
 from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array
 from cenas_core.strategies.cma.cmaes import CMAES
-from cenas_core.strategies.cma.search import Search
+from cenas_core.strategies.cma.search import Descent
 from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.surrogates.quadratic import neighbours, predict_locally
 
@@ -18,13 +18,13 @@ MAX_VARIABLES = 30  # a fit costs n⁶
 class LMMCMAES(CMAES):
     """A generation takes several batches. The memo holds the open one: its samples, their order, the rounds so far."""
 
-    def start(self, problem: Problem) -> Search:
+    def start(self, problem: Problem) -> Descent:
         state = super().start(problem)
         if state.box.n > MAX_VARIABLES:
             raise ValueError(f"LMMCMAES takes up to {MAX_VARIABLES} variables, not {state.box.n}; use 'saacmes'")
         return state
 
-    def _generation(self, state: Search, history: History, n: int, rng: np.random.Generator) -> Proposal:
+    def _generation(self, state: Descent, history: History, n: int, rng: np.random.Generator) -> Proposal:
         archive = state.since_restart(history)[-4 * neighbours(state.box.n) :]
         if len(archive) < neighbours(state.box.n) or archive.failed.all():
             return super()._generation(state, history, n, rng)
@@ -47,7 +47,7 @@ class LMMCMAES(CMAES):
         offer = state.offer(U, order[: max(first, n)], moved)
         return attrs.evolve(offer, note={**offer.note, "order": order, "rounds": 1, "first": first})
 
-    def update(self, state: Search, results: Results) -> Search:
+    def update(self, state: Descent, results: Results) -> Descent:
         note = results.note
         if not note or "order" not in note:
             return state.told(results)
@@ -57,7 +57,7 @@ class LMMCMAES(CMAES):
         return attrs.evolve(advanced, memo={**state.memo, **note, "clock": advanced.clock})
 
 
-def _rank(state: Search, archive: Points, U: Array) -> Array:
+def _rank(state: Descent, archive: Points, U: Array) -> Array:
     """The rows of U, best first. Where some points failed or broke a limit, ranks stand in for the values."""
     y = dominance.ranks(archive.F, archive.violation) if archive.violation.any() else archive.F[:, 0]
     X, queries = state.gaussian.whiten(state.box.unfold(archive.X)), state.gaussian.whiten(state.box.settle(U))

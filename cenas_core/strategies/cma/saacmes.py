@@ -12,7 +12,7 @@ from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
 from cenas_core.strategies.cma.acmes import learn, pick_ranks
 from cenas_core.strategies.cma.cmaes import CMAES
-from cenas_core.strategies.cma.search import Search
+from cenas_core.strategies.cma.search import Descent
 from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.surrogates.kernel import Score
 from cenas_core.surrogates.rank_svm import MAX_SIZE
@@ -54,7 +54,7 @@ class SAACMES(CMAES):
     model_life: int = options.whole(6, low=0, high=100)  # generations on a model that has made no mistake
     training_size: int | None = options.whole(None, low=4, high=MAX_SIZE)  # 20 + 1.4 n (n + 3), at most 700
 
-    def _generation(self, state: Search, history: History, n: int, rng: np.random.Generator) -> Proposal:
+    def _generation(self, state: Descent, history: History, n: int, rng: np.random.Generator) -> Proposal:
         run = state.since_restart(history)
         if len(run) < 2 * state.size:
             return super()._generation(state, history, n, rng)
@@ -79,7 +79,7 @@ class SAACMES(CMAES):
         test = {"scores": scores, "recent": np.column_stack([recent.violation, recent.F])}
         return attrs.evolve(offer, note={**offer.note, **test, "tuned": tuned, "errors": errors})
 
-    def update(self, state: Search, results: Results) -> Search:
+    def update(self, state: Descent, results: Results) -> Descent:
         state, note = state.told(results), results.note
         if not note or "scores" not in note or note["run"][1] != state.restarts or -1 in results.slots:
             return state
@@ -89,13 +89,13 @@ class SAACMES(CMAES):
         error = 0.8 * state.memo.get("error", USELESS) + 0.2 * ranking_error(scores, ranks, len(results))
         return attrs.evolve(state, memo={"error": error, "tuned": int(note["tuned"]), "errors": note["errors"]})
 
-    def _learn(self, state: Search, run: Points, model: Model) -> Score | None:
+    def _learn(self, state: Descent, run: Points, model: Model) -> Score | None:
         n = state.box.n
         size = self.training_size or min(max(20 + 1.4 * n * (n + 3), 4 * state.size), 700)
         points = run[-int(model.share * size) :]
         return learn(state, points, cost=model.cost, width=model.width, quadratic=model.quadratic)
 
-    def _compare(self, state: Search, run: Points) -> Array:
+    def _compare(self, state: Descent, run: Points) -> Array:
         """The error of each model on the newest points, when it has learnt from the others."""
         older, newest = run[: -state.size], run[-2 * state.size :][::-1]
         U, ranks = state.box.unfold(newest.X), dominance.ranks(newest.F, newest.violation)
@@ -103,7 +103,7 @@ class SAACMES(CMAES):
         return np.array([0.5 if score is None else ranking_error(score(U), ranks, state.size) for score in scores])
 
 
-def _descend(state: Search, score: Score, generations: int, rng: np.random.Generator) -> Gaussian:
+def _descend(state: Descent, score: Score, generations: int, rng: np.random.Generator) -> Gaussian:
     """CMA-ES on the model, with a large population since samples are free there.
 
     Far from its data a model promises gains that are not there. So the step size may grow only slowly, and the run

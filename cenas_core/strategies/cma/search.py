@@ -18,7 +18,7 @@ FAILED = (math.inf, math.inf)
 
 
 @attrs.frozen(eq=False)
-class Search:
+class Descent:
     """Results that come after their generation has closed join it, and its update is made again."""
 
     box: Box
@@ -57,9 +57,9 @@ class Search:
         stats = {"step_size": spread, "population_size": len(U), "restarts": self.restarts, **stats}
         return Proposal(self.box.fold(U if asked is None else U[asked]), note, stats)
 
-    def restarted(self, gaussian: Gaussian, size: int, history: History) -> "Search":
+    def restarted(self, gaussian: Gaussian, size: int, history: History) -> Descent:
         counts = self.restarts + 1, self.clock, len(history)
-        return Search(self.box, gaussian, size, self.active, True, *counts, record=self.record)
+        return Descent(self.box, gaussian, size, self.active, True, *counts, record=self.record)
 
     def since_restart(self, history: History) -> Points:
         """What a surrogate learns from. Points of earlier runs would only lead it back to where they ended."""
@@ -70,13 +70,13 @@ class Search:
         rates = cma.rates(self.box.n, len(U), mu or max(len(U) // 2, 1), self.active)
         return self.box.confine(gaussian.updated(U, rates))
 
-    def advanced(self, results: Results, note: Mapping[str, Array]) -> "Search":
+    def advanced(self, results: Results, note: Mapping[str, Array]) -> Descent:
         """With the restart or the move that `propose` made for this batch, and with the batch in the trace."""
         clock, restarts, size, born = note["run"].tolist()
         gaussian = Gaussian.unpack(note["gaussian"]) if "gaussian" in note else self.gaussian
         best = _best(results)
         if restarts != self.restarts:
-            self = Search(self.box, gaussian, size, self.active, True, restarts, clock, born, record=self.record)
+            self = Descent(self.box, gaussian, size, self.active, True, restarts, clock, born, record=self.record)
         if self.trace and self.spent < self.size:
             trace, spent = (*self.trace[:-1], min(self.trace[-1], best)), self.spent + len(results)
         else:
@@ -84,7 +84,7 @@ class Search:
         changes: dict[str, Any] = {"trace": trace, "spent": spent, "record": min(best, self.record)}
         return attrs.evolve(self, gaussian=gaussian, parent=gaussian, generation=None, clock=clock + 1, **changes)
 
-    def told(self, results: Results) -> "Search":
+    def told(self, results: Results) -> Descent:
         """After a generation that `offer` proposed, or after points from elsewhere."""
         note = results.note
         if not note or not len(results) or -1 in results.slots:
@@ -99,7 +99,7 @@ class Search:
             return self.joined(results)
         return self._selected(self.parent, self.generation + _generation(results, note), _best(results))
 
-    def joined(self, results: Points) -> "Search":
+    def joined(self, results: Points) -> Descent:
         """After points from elsewhere. A new record draws the search to it, and other good ones act as parents."""
         if results.failed.all():
             return self
@@ -118,7 +118,7 @@ class Search:
         rows = _order(everyone)[: max(len(self.generation) // 2, 1)]
         return self._selected(self.parent, self.generation + everyone[rows[rows >= len(self.generation)]], best)
 
-    def _selected(self, parent: Gaussian, points: Points, best: Quality) -> "Search":
+    def _selected(self, parent: Gaussian, points: Points, best: Quality) -> Descent:
         if successes := len(points) - int(np.count_nonzero(points.failed)):
             gaussian = self.stepped(parent, points.X[_order(points)], min(successes, len(points) // 2))
         else:  # the mean came from points that worked, so look nearer to it

@@ -24,7 +24,7 @@ class Shape(NamedTuple):
     def area(self) -> int:
         return self.height * self.width
 
-    def through(self, channels: int, stride: int = 1) -> "Shape":
+    def through(self, channels: int, stride: int = 1) -> Shape:
         """The shape after a padded layer."""
         return Shape(channels, math.ceil(self.height / stride), math.ceil(self.width / stride))
 
