@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import threadpoolctl
 
+from cenas_core.evidence import Evidence
 from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array, Real
 from cenas_core.storage import events as ev
@@ -97,7 +98,7 @@ class Driver:
         """Those with finite formulas. Rounding can give two coordinates one value, so they are told apart again."""
         decoded = self.problem.space.decode(X)
         again = self.problem.space.encode(decoded) if self._rounds else X
-        points = zip(map(ev.Point, decoded, self.problem.computed(X), slots), again, strict=True)
+        points = zip(map(ev.Point, decoded, self.problem.computed(X), slots, strict=True), again, strict=True)
         new = {row.tobytes(): point for point, row in points if all(map(math.isfinite, point.known.values()))}
         return [point for key, point in new.items() if key not in self._taken]
 
@@ -127,7 +128,8 @@ class Driver:
         self._delivered = len(ledger.deliveries)
         X, F, G = (table[: self._size] for table in self._tables)
         X.flags.writeable = F.flags.writeable = G.flags.writeable = False
-        return History(X, F, G, self.problem, self._taken)
+        failed = np.isnan(F[:, 0])
+        return History(X, F, G, self.problem, self._taken, Evidence(X, F, G, np.zeros(F.shape), failed, ~failed))
 
     def _append(self, trials: list[Trial]) -> None:
         if not trials:

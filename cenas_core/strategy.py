@@ -2,12 +2,13 @@
 
 from __future__ import annotations  # so that numpy.random is imported only when it is used
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import attrs
 import numpy as np
 
+from cenas_core.evidence import Evidence
 from cenas_core.numerics import dominance, variation
 from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array
@@ -82,6 +83,9 @@ class History(Points):
 
     problem: Problem
     taken: Container[bytes]  # the coordinates of every trial, pending and retracted ones too
+    evidence: Evidence  # these results and the incomplete ones, for a strategy that fits models
+    related: Sequence[Evidence] = ()  # earlier searches of similar problems
+    fixed: Mapping[int, float] = attrs.field(factory=dict)  # the coordinates that this ask holds, by column
 
     def admit(self, X: Array, n: int | None = None) -> tuple[Array, Array]:
         """The first `n` candidates that are new, distinct and within the limits on formulas, and their rows in X.

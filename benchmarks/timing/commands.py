@@ -48,7 +48,7 @@ def commands(size):
             memory.engine.raw_connection().driver_connection.backup(file)
         ours = json.loads(timed("`cenas ask`", "cenas", "ask", "search.toml"))
         theirs = json.loads(timed("↳ `optuna ask`", "optuna", "ask", *STORAGE, "--search-space", json.dumps(space)))
-        told = map("{}={}".format, task.objectives, task(ours["params"]))
+        told = map("{}={}".format, task.objectives, task(ours["params"]), strict=True)
         timed("`cenas tell`", "cenas", "tell", "search.toml", ours["id"], *told)
         told = ["--trial-number", theirs["number"], "--values", *task(theirs["params"])]
         timed("↳ `optuna tell`", "optuna", "tell", *STORAGE, *told)

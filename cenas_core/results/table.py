@@ -60,7 +60,7 @@ class Trials(list[Trial]):
 def aligned(rows: Sequence[Sequence[str]], justify: Callable[[str, int], str] = str.ljust) -> str:
     """Rows of cells as lines of text, in which the columns line up."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(justify, row, widths)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(justify, row, widths, strict=True)).rstrip() for row in rows)
 
 
 def own_column(key: str, taken: Container[str]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -23,7 +23,6 @@ from cenas_nas.files import write_json
 from cenas_nas.runs.settings import SIDES
 from cenas_nas.spaces.cells.plan import Shape
 
-T = TypeVar("T")
 Size = int | tuple[int, int] | None
 SENT_UP_TO = 2**30  # bytes of one part that travel to a worker. It opens a larger one from the run's folder.
 SURVEYED_SIDE = 224  # no default is larger
@@ -196,7 +195,7 @@ def _resolution(height: float, width: float, size: Size, largest: int) -> tuple[
     return max(SIDES.start, round(height * scale)), max(SIDES.start, round(width * scale))
 
 
-def _each(function: Callable[[int], T], indices: list[int], threads: int, label: str) -> Iterator[T]:
+def _each[T](function: Callable[[int], T], indices: list[int], threads: int, label: str) -> Iterator[T]:
     step = CHUNK * threads
     with ThreadPoolExecutor(threads) as pool, tqdm(desc=label, total=len(indices), unit=" images", delay=2) as bar:
         for start in range(0, len(indices), step):

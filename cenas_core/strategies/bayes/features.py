@@ -45,7 +45,7 @@ class Features:
         """The features of snapped points. `past` holds the formulas at the training points, which set their scale."""
         P = self._problem.space.features(X)
         waves = [size * self._share * np.cos(k * np.pi * P[:, self._continuous]) for k, size in WAVES.items()]
-        formulas = map(_standardised, self.formulas(X).T, past.T)
+        formulas = map(_standardised, self.formulas(X).T, past.T, strict=True)
         return np.column_stack([with_sums(P - self._centre, self._sums), *formulas, *waves])
 
     def formulas(self, X: Array) -> Array:

@@ -62,7 +62,7 @@ class Genotype:
         """Draw every source and operation uniformly."""
         sources = rng.integers(TARGETS, size=(len(KINDS), len(TARGETS))).tolist()
         operations = rng.choice(OPERATIONS, size=(len(KINDS), len(TARGETS))).tolist()
-        return cls(*map(zip, sources, operations))
+        return cls(*map(zip, sources, operations, strict=True))
 
     @classmethod
     def uniform(cls, operation: str) -> Self:
