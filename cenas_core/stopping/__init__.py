@@ -1,0 +1,5 @@
+"""Stops poor trials early, and forecasts where they would have ended. It sees arrays only, and no strategy."""
+
+from cenas_core.stopping.rule import Ends, StoppingRule
+
+__all__ = ["Ends", "StoppingRule"]
