@@ -19,6 +19,11 @@ MAX_PIXELS = 80_000_000  # of one picture, checked before a file is decoded
 def prepare(pictures: Iterable[Any], shape: Sequence[int], black: float, white: float) -> np.ndarray:
     """Paths, PIL images or arrays as the input of an exported model."""
     pixels = np.stack([fit_picture(read_picture(picture, max(shape)), shape, black, white) for picture in pictures])
+    return as_input(pixels)
+
+
+def as_input(pixels: np.ndarray) -> np.ndarray:
+    """N×H×W×C bytes as N×C×H×W floats from 0 to 1."""
     return pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C") / 255
 
 

@@ -17,11 +17,10 @@ from tqdm import tqdm
 
 from cenas_core.files import written_aside
 from cenas_nas.data.pictures import fit_picture, read_picture
+from cenas_nas.data.shape import SIDES, Shape
 from cenas_nas.data.sources import Source
 from cenas_nas.data.split import PARTS, split
 from cenas_nas.files import write_json
-from cenas_nas.runs.settings import SIDES
-from cenas_nas.spaces.cells.plan import Shape
 
 Size = int | tuple[int, int] | None
 SENT_UP_TO = 2**30  # bytes of one part that travel to a worker. It opens a larger one from the run's folder.
@@ -68,6 +67,16 @@ class Images:
         if isinstance(self.pixels, np.memmap) and self.pixels.nbytes > SENT_UP_TO:
             return _reopen, (self.pixels.filename, self.labels, self.description)
         return Images, (np.asarray(self.pixels), self.labels, self.description)
+
+    def resized(self, height: int, width: int) -> Images:
+        """In memory, with the very pixels that an exported model of this input size is given."""
+        shape = Shape(self.description.shape.channels, height, width)
+        if shape == self.description.shape:
+            return self
+        pixels = np.empty((len(self), height, width, shape.channels), np.uint8)
+        for index, image in enumerate(np.asarray(self.pixels)):
+            pixels[index] = fit_picture(image, shape, 0, 1)
+        return Images(pixels, self.labels, attrs.evolve(self.description, shape=shape))
 
     def sample(self, size: int) -> Images:
         """At most `size` images in memory, shuffled the same way each time, keeping every class and its share."""
@@ -149,7 +158,7 @@ def describe(found: Survey, size: Size, largest: int, mirror: bool | None = None
         white=white,
         mean=mean.round(4).tolist(),
         std=np.sqrt((square - mean**2).clip(min=1e-4)).round(4).tolist(),
-        mirror=source.mirror if mirror is None else mirror,
+        mirror=bool(source.mirror) if mirror is None else mirror,
         fingerprint=found.fingerprint,
     )
 

@@ -5,11 +5,13 @@ import os
 import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
-from torch.utils.data import Dataset
+
+if TYPE_CHECKING:
+    from torch.utils.data import Dataset
 
 SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 SUFFIXES |= {".heic", ".heif"}  # Pillow needs a plugin for these, and they must be refused, not skipped as stray files
@@ -20,7 +22,7 @@ SYMMETRIC = ("fashion-mnist", "cifar10", "cifar100")  # mirroring changes none o
 PART_NAMES = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 NPZ_KEYS = (("images", "labels"), ("x", "y"), ("x_{}", "y_{}"), ("{}_images", "{}_labels"))
 
-DataSpec = str | os.PathLike | Dataset
+type DataSpec = str | os.PathLike | Dataset
 
 
 @attrs.frozen
@@ -33,7 +35,7 @@ class Source:
     parts: list[str]
     classes: list[str]
     picture: Callable[[int], Any]
-    mirror: bool = False
+    mirror: bool | None = None  # whether a mirrored picture keeps its label, where that is known
     threads: int = 1  # that may call `picture` at once
 
 
