@@ -1,6 +1,8 @@
 from .numerics.dominance import trade_off as trade_off
 from .optimizer import Optimizer as Optimizer
 from .problem.definition import Problem as Problem
+from .problem.definition import Target as Target
+from .problem.formulas import Linear as Linear
 from .problem.variables import Choice as Choice
 from .problem.variables import Integer as Integer
 from .problem.variables import Real as Real

@@ -32,6 +32,12 @@ def number(value: Any, what: str) -> float:
         raise ValueError(f"{what} is too large for a float; give its logarithm") from None
 
 
+def finite(value: Any, what: str) -> float:
+    if not math.isfinite(result := number(value, what)):
+        raise ValueError(f"{what} must be finite, not {value!r}")
+    return result + 0.0  # -0.0 is 0.0
+
+
 def whole_number(value: Any, what: str, least: int = 0, most: float = math.inf) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{what} must be a whole number, not {value!r:.80}")

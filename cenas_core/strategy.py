@@ -93,7 +93,7 @@ class History(Points):
         They come back snapped and canonical. Formulas run only where they are constrained, and stop after `n`.
         """
         problem = self.problem
-        X = problem.space.snap(X)
+        X = problem.space.hold(X, self.fixed) if self.fixed else problem.space.snap(X)
         limited = problem.known_G.any()
         kept: dict[bytes, int] = {}
         for i, broken in enumerate(np.asarray(np.isnan(X).any(axis=1)).tolist()):

@@ -5,17 +5,19 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
-from cenas_core.plain import number, plain
+from cenas_core.plain import finite, number, plain
+from cenas_core.problem.constraints import Limits, read_limits, sides
+from cenas_core.problem.formulas import Linear
 from cenas_core.problem.space import Params, Space, unknown
 from cenas_core.problem.variables import Array, Variable
 
 Values = dict[str, float]
-Limits = tuple[float | None, float | None]
 MAX_OBJECTIVES = 16
 MAX_OUTCOMES = 1000
-REMEMBERED = 50_000  # points whose formulas and canonical spelling are kept
+REMEMBERED = 50_000  # points whose formulas and canonical form are kept
 
 
 def _named(mapping: Any, what: str, example: str, limit: int) -> dict[str, Any]:
@@ -26,25 +28,26 @@ def _named(mapping: Any, what: str, example: str, limit: int) -> dict[str, Any]:
     return {str(name): value for name, value in mapping.items()}
 
 
-def _limits(name: str, limits: Any) -> Limits:
-    if not isinstance(pair := plain(limits), tuple) or len(pair) != 2:
-        raise TypeError(f"constraint {name!r} must be (low, high), with None for an open end; got {limits!r}")
-    low, high = (
-        end if side is None else number(side, f"a limit of {name!r}")
-        for side, end in zip(pair, (-math.inf, math.inf), strict=True)
-    )
-    if not (low <= high and low < math.inf and high > -math.inf):
-        raise ValueError(f"no value meets the constraint {name!r} = {limits!r}; give (low, high)")
-    return low if math.isfinite(low) else None, high if math.isfinite(high) else None
+@attrs.frozen
+class Target:
+    """An objective that should come as near to `value` as it can, from either side."""
+
+    value: float = attrs.field(converter=lambda value: finite(value, "the value of a Target"))
+
+    def __str__(self) -> str:
+        return f"target {self.value:.12g}"
+
+
+Goal = str | Target  # "min", "max" or a Target
 
 
 class Problem:
-    """In arrays, objectives `F` are minimised, and each limit is a column of `G` that is met where it is at most 0."""
+    """In arrays, objectives `F` are minimised, and each end of a constraint is a column of `G`, met at 0 or less."""
 
     def __init__(
         self,
         space: Mapping[str, Variable],
-        objectives: Mapping[str, str],
+        objectives: Mapping[str, Goal],
         known: Mapping[str, Callable[[Params], float]] | None = None,
         constraints: Mapping[str, Limits] | None = None,
         canonical: Callable[[Params], Params] | None = None,
@@ -53,21 +56,20 @@ class Problem:
         self.objectives = _named(objectives, "objectives", "{'loss': 'min'}", MAX_OBJECTIVES)
         self.known = _named(known or {}, "known formulas", "{'size': lambda p: p['n'] ** 2}", MAX_OUTCOMES)
         limits = _named(constraints or {}, "constraints", "{'memory': (None, 8)}", MAX_OUTCOMES)
-        self.constraints = {name: _limits(name, pair) for name, pair in limits.items()}
+        self.constraints = {name: read_limits(name, pair) for name, pair in limits.items()}
         self.canonical = canonical
         self.outcomes = list(self.objectives | self.constraints | self.known)
         self.told = [name for name in self.outcomes if name not in self.known]
         self._check()
         self.n_objectives = len(self.objectives)
-        self.signs = np.array([1.0 if goal == "min" else -1.0 for goal in self.objectives.values()])
-        self._sides = [
-            (self.outcomes.index(name), sign, limit)
-            for name, pair in self.constraints.items()
-            for sign, limit in zip((-1, 1), pair, strict=True)
-            if limit is not None
-        ]
+        goals = self.objectives.values()
+        self.signs = np.array([-1.0 if goal == "max" else 1.0 for goal in goals])
+        self.is_target = np.array([isinstance(goal, Target) for goal in goals])
+        self.targets = np.array([goal.value if isinstance(goal, Target) else 0.0 for goal in goals])
+        self.sides = sides(self.constraints)  # one for each column of G
+        self._side_columns = [self.outcomes.index(side.outcome) for side in self.sides]
         self.known_F = np.array([name in self.known for name in self.objectives])
-        self.known_G = np.array([self.outcomes[j] in self.known for j, _, _ in self._sides], bool)
+        self.known_G = np.array([side.outcome in self.known for side in self.sides], bool)
         self._computed = functools.lru_cache(REMEMBERED)(self._compute)
         self.canonical_row = functools.lru_cache(REMEMBERED)(self._canonical_row)
 
@@ -77,11 +79,13 @@ class Problem:
         if not self.objectives:
             raise ValueError("give at least one objective, as in {'loss': 'min'}")
         for name, goal in self.objectives.items():
-            if not isinstance(goal, str) or goal not in ("min", "max"):
-                raise ValueError(f"objective {name!r} must be 'min' or 'max', not {goal!r}")
+            if not isinstance(goal, Target) and not (isinstance(goal, str) and goal in ("min", "max")):
+                raise ValueError(f"objective {name!r} must be 'min' or 'max', or a Target(value), not {goal!r}")
         for name, formula in self.known.items():
             if not callable(formula):
                 raise TypeError(f"known[{name!r}] must be a function of params, not {formula!r:.80}")
+            if isinstance(formula, Linear):
+                formula.check(self.space)
         if self.canonical is not None and not callable(self.canonical):
             raise TypeError(f"canonical must be a function from params to params, not {self.canonical!r:.80}")
         for name in self.outcomes:
@@ -91,29 +95,46 @@ class Problem:
                     f"known={{'{name}_value': lambda p: p[{name!r}]}} makes one from the variable"
                 )
 
-    def point(self, params: Mapping[str, Any]) -> Params:
-        """A user's params, checked and in their canonical spelling."""
-        checked = self.space.check(params)
-        if self.canonical is None:
+    def point(self, params: Mapping[str, Any], strict: bool = True) -> Params:
+        """A user's params, checked and in their canonical form. Unless `strict`, they may be outside the space."""
+        checked = self.space.check(params, strict)
+        if self.canonical is None or not (strict or checked in self.space):
             return checked
-        spelt = self.canonical(checked)
+        canonical = self.canonical(checked)
         try:
-            return self.space.check(spelt)
+            return self.space.check(canonical)
         except (TypeError, ValueError) as error:
             raise ValueError(f"canonical must return a point of the space: {error}") from None
 
+    def held(self, params: Mapping[str, Any]) -> dict[int, float]:
+        """Values of some variables as `History.fixed` takes them. Raises if no point can have them all."""
+        space = self.space
+        checked = space.check_some(params)
+        held = {space.names.index(name): space.variables[name].encode([checked[name]]).item() for name in checked}
+        space.required(held)
+        return held
+
     def allows(self, params: Params) -> bool:
-        """Whether params from an earlier declaration are still in the space, and within the limits on formulas."""
+        """Whether params from an earlier declaration are still in the space, and meet the constraints on formulas."""
         if params not in self.space:
             return False
         known = self.compute(self.space.check(params))
-        return all(map(math.isfinite, known.values())) and bool((self.arrays([known])[1][0, self.known_G] <= 0).all())
+        return all(map(math.isfinite, known.values())) and not self.broken(known)
 
     def _canonical_row(self, row: bytes) -> Array:
         return self.space.encode([self.point(*self.space.decode(np.frombuffer(row)[None]))])[0]
 
-    def read(self, values: Any) -> Values:
-        """A result, as a mapping, a sequence in the order of `told`, or one number, by name."""
+    def read(self, values: Any, partial: bool = False) -> dict[str, Any]:
+        """A result, as a mapping, a sequence in the order of `told`, or one number, by name.
+
+        None stands for an outcome that was not measured. A `partial` mapping may also leave it out.
+        """
+        named = self._by_name(values)
+        if not partial and (lacking := [name for name in self.told if name not in named]):
+            raise ValueError(f"the result lacks {lacking}; give {self.told}, with None for one that was not measured")
+        return {name: None if named.get(name) is None else number(named[name], repr(name)) for name in self.told}
+
+    def _by_name(self, values: Any) -> dict[str, Any]:
         if hasattr(values, "keys"):
             named = dict(values)
             for name in named:
@@ -121,17 +142,15 @@ class Problem:
                     raise ValueError(f"{name!r} is computed by its known formula; leave it out")
                 if name not in self.told:
                     raise ValueError(f"{unknown('outcome', name, self.told)} (other facts go in info=)")
-            if len(named) < len(self.told):
-                raise ValueError(f"the result lacks {[n for n in self.told if n not in named]}; give {self.told}")
-            return {name: number(named[name], repr(name)) for name in self.told}
+            return named
         listed = plain(values)
-        while isinstance(listed, tuple) and len(listed) == 1:
+        while isinstance(listed, tuple) and len(listed) == 1 and listed[0] is not None:
             listed = listed[0]
         if not isinstance(listed, tuple):
             listed = (number(listed, "a result that is not a mapping or a sequence"),)
         if len(listed) != len(self.told):
             raise ValueError(f"the result has {len(listed)} values; give {len(self.told)}, for {self.told}")
-        return {name: number(value, repr(name)) for name, value in zip(self.told, listed, strict=True)}
+        return dict(zip(self.told, listed, strict=True))
 
     def compute(self, params: Params) -> Values:
         """The known formulas at a point."""
@@ -145,10 +164,37 @@ class Problem:
         return [self._computed(row.tobytes()) if self.known else {} for row in X]
 
     def arrays(self, results: Sequence[Mapping[str, float]]) -> tuple[Array, Array]:
-        """`F` and `G`, with NaN for each outcome that a result lacks."""
-        table = np.array([r.get(name, math.nan) for r in results for name in self.outcomes], float)
-        table = table.reshape(len(results), len(self.outcomes))
-        G = np.empty((len(results), len(self._sides)))
-        for k, (j, sign, limit) in enumerate(self._sides):
-            G[:, k] = sign * (table[:, j] - limit)
-        return table[:, : self.n_objectives] * self.signs, G
+        """`F` and `G`, with NaN for each outcome that a result lacks. A Target's objective is its distance."""
+        table = self._table(results)
+        return self.minimised(self._signed(table)), self.excesses(table)
+
+    def signed(self, results: Sequence[Mapping[str, float]]) -> Array:
+        """The objectives as a model sees them: like `F`, but for a Target the value minus the target."""
+        return self._signed(self._table(results))
+
+    def minimised(self, Y: Array) -> Array:
+        """`F` from the signed objectives, which are on the last axis."""
+        return np.where(self.is_target, abs(Y), Y)
+
+    def excesses(self, table: Array) -> Array:
+        """`G` from a table in the user's units, with a column for each of `outcomes`."""
+        G = np.empty((len(table), len(self.sides)))
+        for k, (side, j) in enumerate(zip(self.sides, self._side_columns, strict=True)):
+            G[:, k] = side.excess(table[:, j])
+        return G
+
+    def meets_constraints(self, values: Mapping[str, float]) -> bool:
+        """Whether one result has every constrained outcome, and each is within its limits."""
+        return bool((self.arrays([values])[1] <= 0).all())
+
+    def broken(self, values: Mapping[str, float]) -> list[str]:
+        """The constraints that one result breaks. An outcome that it lacks breaks none."""
+        excesses = self.arrays([values])[1][0]
+        return [side.outcome for side, excess in zip(self.sides, excesses, strict=True) if excess > 0]
+
+    def _table(self, results: Sequence[Mapping[str, float]]) -> Array:
+        table = np.array([result.get(name, math.nan) for result in results for name in self.outcomes], float)
+        return table.reshape(len(results), len(self.outcomes))
+
+    def _signed(self, table: Array) -> Array:
+        return (table[:, : self.n_objectives] - self.targets) * self.signs

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from cenas_core.problem.variables import Array, Choice, Real, Variable, choice_key
+from cenas_core.problem.variables import Array, Choice, Real, Variable, choice_key, has_guess
 
 Params = dict[str, Any]
 MAX_VARIABLES = 1000
+FARTHEST = 1000  # widths of the box by which a coordinate may lie outside it, so that no model overflows
 
 
 def unknown(kind: str, name: Any, names: Collection[str]) -> ValueError:
@@ -21,7 +22,7 @@ def unknown(kind: str, name: Any, names: Collection[str]) -> ValueError:
 
 
 class Space:
-    """Every point has one spelling in coordinates, which `snap` gives: an absent variable sits at `rest`."""
+    """Every point has one row of coordinates, which `snap` gives: an absent variable sits at `rest`."""
 
     def __init__(self, variables: Mapping[str, Variable]) -> None:
         if not isinstance(variables, Mapping):
@@ -36,6 +37,7 @@ class Space:
         self._kinds = kinds = list(variables.values())
         self.low, self.high = np.array([v.box for v in kinds]).T
         self.width = self.high - self.low
+        self._farthest = self.low - FARTHEST * self.width, self.high + FARTHEST * self.width
         self.levels = np.array([v.levels for v in kinds])
         self.discrete = self.levels > 0
         self.categorical = np.array([isinstance(v, Choice) and not v.ordered for v in kinds])
@@ -43,7 +45,8 @@ class Space:
         self._allowed: dict[tuple[str, str], set[Any]] = {}
         self._order, self._conditions = self._read_conditions()
         self.parents_first = [self.names[j] for j in self._order]
-        self.rest = np.array([v.encode(v.decode(np.array([sum(v.box) / 2])))[0] for v in kinds])
+        self.rest = np.array([v.snap(np.array([sum(v.box) / 2]))[0] for v in kinds])
+        self.guess = np.array([v.snap(v.encode([v.guess]))[0] if has_guess(v) else np.nan for v in kinds])
         # Most columns are snapped all at once, by clipping and rounding. The others go through their values.
         self._indirect = [j for j, v in enumerate(kinds) if v.levels == 1 or getattr(v, "log", False)]
         self._ends = self.low + self.discrete / 2, self.high - self.discrete / 2
@@ -51,7 +54,7 @@ class Space:
             end[self._indirect] = side[self._indirect]
         self._rounded = [j for j in np.flatnonzero(self.discrete) if j not in self._indirect]
         # Likewise, plain reals are encoded and decoded all at once.
-        reals = {j: v for j, v in enumerate(kinds) if isinstance(v, Real) and not v.log and not v.when}
+        reals = {j: v for j, v in enumerate(kinds) if isinstance(v, Real) and not (v.log or v.step or v.when)}
         self._reals, self._others = np.array(list(reals), int), [j for j in range(len(kinds)) if j not in reals]
         self._real_names = [self.names[j] for j in reals]
         self._exponents = np.array([v.exponent for v in reals.values()], np.intc)
@@ -64,8 +67,8 @@ class Space:
             for parent, values in variable.when.items():
                 if parent not in self.variables:
                     raise unknown(f"variable in the when= of {name!r}:", parent, self.names)
-                if isinstance(self.variables[parent], Real) or not values:
-                    raise ValueError(f"when= of {name!r} must list values of a Choice or an Integer")
+                if (isinstance(kind := self.variables[parent], Real) and not kind.step) or not values:
+                    raise ValueError(f"when= of {name!r} must list values of a Choice, an Integer or a Real with step=")
                 checked = [self._value(parent, value) for value in values]
                 self._allowed[name, parent] = set(map(choice_key, checked))
                 allowed = self.variables[parent].encode(checked)
@@ -81,20 +84,27 @@ class Space:
     def __len__(self) -> int:
         return len(self.names)
 
-    def _value(self, name: str, value: Any) -> Any:
+    def _value(self, name: str, value: Any, strict: bool = True) -> Any:
         try:
-            return self.variables[name].check(value)
+            return self.variables[name].check(value, strict)
         except (TypeError, ValueError) as error:
             raise type(error)(f"variable {name!r}: {error}") from None
 
-    def check(self, params: Mapping[str, Any]) -> Params:
-        """The params as plain values in the space's order. Raises unless they are a point of the space."""
+    def check_some(self, params: Mapping[str, Any], strict: bool = True) -> Params:
+        """The values of any of the variables, as plain values in the space's order."""
         if not isinstance(params, Mapping):
-            raise TypeError(f"params must map each of {self.names!r:.300} to its value, not {params!r:.80}")
+            raise TypeError(f"params must map names among {self.names!r:.300} to values, not {params!r:.80}")
         for name in params:
             if name not in self.variables:
                 raise unknown("variable", name, self.names)
-        clean = {name: self._value(name, params[name]) for name in self.names if name in params}
+        return {name: self._value(name, params[name], strict) for name in self.names if name in params}
+
+    def check(self, params: Mapping[str, Any], strict: bool = True) -> Params:
+        """The params as plain values in the space's order. Raises unless they are a point of the space.
+
+        Unless `strict`, numbers may be outside their bounds or off their grids.
+        """
+        clean = self.check_some(params, strict)
         for name in self.parents_first:
             exists = self.exists(name, clean)
             if exists and name not in clean:
@@ -117,16 +127,32 @@ class Space:
             return False
         return True
 
+    def far_outside(self, params: Mapping[str, Any]) -> list[str]:
+        """The variables whose values are so far outside their ranges that they are likely to be typing mistakes."""
+        far = []
+        for name, value in params.items():
+            variable = self.variables.get(name)
+            if variable is None or isinstance(variable, Choice) or variable.low <= value <= variable.high:
+                continue
+            j, bound = self.names.index(name), variable.low if value < variable.low else variable.high
+            widths = abs(np.diff(variable.encode([bound, value])).item()) / self.width[j]
+            slipped_point = bound != 0 and not 1 / 3 < value / bound < 3  # such as 5.6 for 56, in a range from 20 to 90
+            if widths > 0.5 or (widths > 0.1 and slipped_point):
+                far.append(name)
+        return far
+
     def encode(self, points: Sequence[Params]) -> Array:
+        """Rows of coordinates. Numbers outside their bounds, or off their grids, keep their place."""
         X = self.rest[None].repeat(len(points), axis=0)
         if self._real_names and points:
             values = [[params[name] for name in self._real_names] for params in points]
-            X[:, self._reals] = np.ldexp(values, -self._exponents)
+            with np.errstate(over="ignore"):
+                X[:, self._reals] = np.ldexp(values, -self._exponents)
         for j in self._others:
             name = self.names[j]
             rows = [name in params for params in points] if self.conditional[j] else slice(None)
             X[rows, j] = self._kinds[j].encode([params[name] for params in points if name in params])
-        return X
+        return X.clip(*self._farthest)
 
     def decode(self, X: Array) -> list[Params]:
         columns = {j: self._kinds[j].decode(X[:, j]) for j in self._others}
@@ -155,8 +181,29 @@ class Space:
         if self._rounded:
             X[:, self._rounded] = np.rint(X[:, self._rounded])
         for j in self._indirect:
-            X[:, j] = self._kinds[j].encode(self._kinds[j].decode(X[:, j]))
+            X[:, j] = self._kinds[j].snap(X[:, j])
         return (np.where(self.active(X), X, self.rest) if self._conditions else X) + 0.0
+
+    def hold(self, X: Array, held: Mapping[int, float]) -> Array:
+        """Snapped points with these coordinates, by column. Parents change where a held variable would not exist."""
+        X = X.copy()
+        X[:, list(held)] = list(held.values())
+        for parent, allowed in self.required(held).items():
+            X[:, parent] = _nearest(allowed, X[:, parent])
+        X = self.snap(X)
+        X[:, list(held)] = list(held.values())  # to the bit
+        return X
+
+    def required(self, held: Mapping[int, float]) -> dict[int, Array]:
+        """The coordinates that other variables must choose from, by column, for all the held ones to exist."""
+        options = {j: np.array([coordinate]) for j, coordinate in held.items()}
+        for j in reversed(self._conditions):  # children first
+            for parent, allowed in self._conditions[j] if j in options else []:
+                options[parent] = np.intersect1d(options.get(parent, allowed), allowed)
+                if not len(options[parent]):
+                    when = self._kinds[j].when
+                    raise ValueError(f"these values cannot go together: {self.names[j]!r} exists only when {when}")
+        return {j: allowed for j, allowed in options.items() if j not in held}
 
     def sample(self, n: int, rng: np.random.Generator) -> Array:
         """Uniform in the box, and not yet snapped."""
@@ -182,7 +229,18 @@ class Space:
                 if not variable.levels or len(X) + int(active.sum()) * (variable.levels - 1) > limit:
                     return None
                 grown = np.repeat(X[active], variable.levels, axis=0)
-                if not isinstance(variable, Real):
-                    grown[:, j] = np.tile(variable.encode(variable.values), active.sum())
+                grown[:, j] = np.tile(_levels(variable, np.arange(variable.levels)), active.sum())
                 X = np.vstack([X[~active], grown])
         return X
+
+
+def _levels(variable: Variable, positions: Array) -> Array:
+    """The coordinates of a discrete variable's values, by their positions from 0."""
+    if isinstance(variable, Choice):
+        return positions
+    return variable.snap(variable.encode(variable.grid.near(positions) if variable.grid else variable.low + positions))
+
+
+def _nearest(allowed: Array, coordinates: Array) -> Array:
+    """For each coordinate, the nearest among the sorted `allowed`."""
+    return allowed[np.searchsorted((allowed[1:] + allowed[:-1]) / 2, coordinates)]

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from cenas_core.problem.space import Space
-from cenas_core.problem.variables import Array
+from cenas_core.problem.variables import Array, Real
 
 
 def families(space: Space) -> list[Array]:
     """The columns of each three or more variables that share their values."""
     lists: dict[Any, list[int]] = {}
     for j, variable in enumerate(space.variables.values()):
-        if space.levels[j] > 1:
-            lists.setdefault((variable.values, space.categorical[j]), []).append(j)  # type: ignore[union-attr]
+        if space.levels[j] > 1 and not isinstance(variable, Real):
+            lists.setdefault((variable.values, space.categorical[j]), []).append(j)
     return [np.array(columns) for columns in lists.values() if len(columns) > 2]
 
 
