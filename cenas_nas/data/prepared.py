@@ -4,28 +4,24 @@ import hashlib
 import json
 import shutil
 import zlib
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
-from PIL.Image import DecompressionBombError
-from tqdm import tqdm
 
 from cenas_core.files import written_aside
-from cenas_nas.data.pictures import fit_picture, read_picture
+from cenas_nas.data.pictures import pixels_of, read_picture, resize
 from cenas_nas.data.shape import SIDES, Shape
-from cenas_nas.data.sources import Source
+from cenas_nas.data.sources import Source, each, unreadable
 from cenas_nas.data.split import PARTS, split
 from cenas_nas.files import write_json
 
 Size = int | tuple[int, int] | None
 SENT_UP_TO = 2**30  # bytes of one part that travel to a worker. It opens a larger one from the run's folder.
 SURVEYED_SIDE = 224  # no default is larger
-CHUNK = 256  # pictures read by one thread in one go
+SAMPLED = 256  # pictures that give the mean and the deviation
 
 
 @attrs.frozen
@@ -75,7 +71,7 @@ class Images:
             return self
         pixels = np.empty((len(self), height, width, shape.channels), np.uint8)
         for index, image in enumerate(np.asarray(self.pixels)):
-            pixels[index] = fit_picture(image, shape, 0, 1)
+            pixels[index] = resize(image, shape)
         return Images(pixels, self.labels, attrs.evolve(self.description, shape=shape))
 
     def sample(self, size: int) -> Images:
@@ -125,15 +121,14 @@ def survey(source: Source, size: Size = None) -> Survey:
     def inspect(index: int) -> _Facts | str:
         try:
             array = read_picture(source.picture(index), side)
-        except (OSError, ValueError, SyntaxError, DecompressionBombError) as error:  # Pillow raises all four
+        except Exception as error:  # a damaged file can make a decoder raise anything
             return f"{source.items[index]}: {error}"
         low, high = (0, 0) if array.dtype == np.uint8 else (float(array.min()), float(array.max()))
         return _Facts(array.shape[0], array.shape[1], array.shape[2], low, high, zlib.crc32(array.tobytes()))
 
-    found = list(_each(inspect, list(range(len(source.items))), source.threads, f"Reading {source.name}"))
+    found = list(each(inspect, range(len(source.items)), source.threads, f"Reading {source.name}"))
     if problems := [problem for problem in found if isinstance(problem, str)]:
-        listed = "\n  ".join(problems[:20] + ["..."] * (len(problems) > 20))
-        raise ValueError(f"Cannot read {len(problems)} of the images of {source.name}. Fix or remove:\n  {listed}")
+        raise unreadable(problems, source.name)
     index = {name: position for position, name in enumerate(source.classes)}
     return Survey(source, np.array([index[label] for label in source.labels], np.int64), parts, np.array(found, float))
 
@@ -143,10 +138,9 @@ def describe(found: Survey, size: Size, largest: int, mirror: bool | None = None
     source, labels, parts, facts = found
     heights, widths, channels, lows, highs, _ = facts.T
     shape = Shape(int(channels.max()), *_resolution(np.median(heights), np.median(widths), size, largest))
-    black = min(0.0, float(lows.min()))
-    white = float(highs.max()) if highs.max() > black else black + 1
+    black, white = _range(lows, highs)
     training = np.flatnonzero(parts == "train")
-    spread = training[:: max(1, len(training) // CHUNK)].tolist()
+    spread = training[:: max(1, len(training) // SAMPLED)].tolist()
     scaled = (_fitted(source, shape, black, white, index) / 255 for index in spread)
     mean, square = np.mean([(pixels.mean((0, 1)), (pixels**2).mean((0, 1))) for pixels in scaled], axis=0)
     return Description(
@@ -180,7 +174,7 @@ def store(found: Survey, description: Description, folder: Path) -> None:
         header = {"descr": "|u1", "fortran_order": False, "shape": (len(indices), height, width, channels)}
         with written_aside(folder / f"{part}-images.npy") as aside, aside.open("wb") as file:
             np.lib.format.write_array_header_1_0(file, header)
-            file.writelines(pixels.tobytes() for pixels in _each(fitted, indices, source.threads, f"Storing {part}"))
+            file.writelines(pixels.tobytes() for pixels in each(fitted, indices, source.threads, f"Storing {part}"))
         with written_aside(folder / f"{part}-labels.npy") as aside:
             np.save(aside, labels[indices])
         for index in indices:
@@ -194,7 +188,18 @@ def load(folder: Path, description: Description, part: str) -> Images:
 
 
 def _fitted(source: Source, shape: Shape, black: float, white: float, index: int) -> np.ndarray:
-    return fit_picture(read_picture(source.picture(index), max(shape)), shape, black, white)
+    try:
+        return pixels_of(source.picture(index), shape, black, white)
+    except Exception as error:  # it was read before, so it has changed since
+        raise unreadable([f"{source.items[index]}: {error}"], source.name) from error
+
+
+def _range(lows: np.ndarray, highs: np.ndarray) -> tuple[float, float]:
+    """The values that become black and white, in pictures that do not have 8 bits."""
+    black, white = min(0.0, float(lows.min())), float(highs.max())
+    if black == 0 and 2**14 <= white < 2**16 and not highs.all():  # 16-bit pictures among 8-bit ones keep their tones
+        return 0.0, 65535.0
+    return black, white if white > black else black + 1
 
 
 def _resolution(height: float, width: float, size: Size, largest: int) -> tuple[int, int]:
@@ -202,12 +207,3 @@ def _resolution(height: float, width: float, size: Size, largest: int) -> tuple[
         return size
     scale = (size or min(max(height, width), largest)) / max(height, width)
     return max(SIDES.start, round(height * scale)), max(SIDES.start, round(width * scale))
-
-
-def _each[T](function: Callable[[int], T], indices: list[int], threads: int, label: str) -> Iterator[T]:
-    step = CHUNK * threads
-    with ThreadPoolExecutor(threads) as pool, tqdm(desc=label, total=len(indices), unit=" images", delay=2) as bar:
-        for start in range(0, len(indices), step):
-            chunk = indices[start : start + step]
-            yield from (pool.map if threads > 1 else map)(function, chunk)
-            bar.update(len(chunk))

@@ -3,12 +3,15 @@
 import gzip
 import os
 import zipfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
+from tqdm import tqdm
 
 if TYPE_CHECKING:
     from torch.utils.data import Dataset
@@ -21,6 +24,7 @@ NAMES = ("digits", *TORCHVISION)
 SYMMETRIC = ("fashion-mnist", "cifar10", "cifar100")  # mirroring changes none of their labels
 PART_NAMES = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 NPZ_KEYS = (("images", "labels"), ("x", "y"), ("x_{}", "y_{}"), ("{}_images", "{}_labels"))
+CHUNK = 256  # pictures read by one thread in one go
 
 type DataSpec = str | os.PathLike | Dataset
 
@@ -50,6 +54,21 @@ def open_source(data: DataSpec) -> Source:
     if path.is_file() and path.suffix.lower() == ".npz":
         return _npz(path)
     raise ValueError(f"{str(data)!r} is not a folder, an .npz file or one of {', '.join(NAMES)}.")
+
+
+def each[T](function: Callable[[int], T], indices: Sequence[int], threads: int, label: str) -> Iterator[T]:
+    """Maps a function that reads pictures, in order. A progress bar appears if it takes long."""
+    step = CHUNK * threads
+    with ThreadPoolExecutor(threads) as pool, tqdm(desc=label, total=len(indices), unit=" images", delay=2) as bar:
+        for start in range(0, len(indices), step):
+            chunk = indices[start : start + step]
+            yield from (pool.map if threads > 1 else map)(function, chunk)
+            bar.update(len(chunk))
+
+
+def unreadable(problems: Sequence[str], name: str) -> ValueError:
+    listed = "\n  ".join([*problems[:20], *["..."] * (len(problems) > 20)])
+    return ValueError(f"Cannot read {len(problems)} of the images of {name}. Fix or remove:\n  {listed}")
 
 
 def _named(name: str) -> Source:
@@ -109,11 +128,15 @@ def _arrays(name: str, parts: Mapping[str, tuple[Any, Any]], classes: Sequence[s
 
 
 def _dataset(dataset: Any) -> Source:
+    values: list[Any] = []
     try:
-        values = np.array([np.asarray(dataset[index][1]).item() for index in range(len(dataset))])
-    except (TypeError, ValueError, KeyError, IndexError) as error:
-        raise TypeError(f"data must be a name, a path or a Dataset of (image, label) pairs: {error}") from error
-    labels, classes = _class_names(values, getattr(dataset, "classes", None))
+        for index in range(len(dataset)):
+            values.append(np.asarray(dataset[index][1]).item())
+    except Exception as error:
+        if not values and isinstance(error, TypeError | ValueError | LookupError):
+            raise TypeError(f"data must be a name, a path or a Dataset of (image, label) pairs: {error}") from error
+        raise unreadable([f"item {len(values)}: {error}"], type(dataset).__name__) from error
+    labels, classes = _class_names(np.array(values), getattr(dataset, "classes", None))
     items = [str(index) for index in range(len(labels))]
     return Source(type(dataset).__name__, items, labels, ["train"] * len(items), classes, lambda i: dataset[i][0])
 
@@ -124,34 +147,43 @@ def _class_names(values: np.ndarray, names: Sequence[str] | None) -> tuple[list[
     if names is None or distinct.dtype.kind not in "iu":
         classes = [str(value) for value in distinct]
     elif set(distinct) <= set(range(len(names))):
-        classes = [str(names[value]) for value in distinct]
+        uses = Counter(str(name) for name in names)  # ImageNet has two classes named crane
+        classes = [f"{names[value]}" + f" ({value})" * (uses[str(names[value])] > 1) for value in distinct]
     else:
         raise ValueError(f"Labels run from {distinct[0]} to {distinct[-1]}, but there are {len(names)} class names.")
     return [classes[label] for label in labels], classes
 
 
 def _folder(root: Path) -> Source:
-    above = {folder: PART_NAMES[folder.name.lower()] for folder in _folders(root) if folder.name.lower() in PART_NAMES}
-    if "train" not in above.values() or any(_images(folder, "*") for folder in above if above[folder] == "train"):
-        above = {root: "train"}  # a folder named train that holds images itself is a class
-    held = {(folder, part): _images(folder, "**/*") for parent, part in above.items() for folder in _folders(parent)}
-    found = [(file, _text(folder.name), part) for (folder, part), files in held.items() for file in files]
-    if empty := [_text(str(folder)) for (folder, _), files in held.items() if not files]:
+    above = part_folders(root)
+    held = {
+        (folder, part): image_files(folder, "**/*") for parent, part in above.items() for folder in _folders(parent)
+    }
+    found = [(file, as_text(folder.name), part) for (folder, part), files in held.items() for file in files]
+    if empty := [as_text(str(folder)) for (folder, _), files in held.items() if not files]:
         print(f"Skipped, since they hold no images: {', '.join(empty):.500}")
     if not found:
         raise ValueError(f"{root} holds no images. Give each class a folder, with or without train/val/test above.")
     files, labels, parts = map(list, zip(*found, strict=True))
-    items = [_text(file.relative_to(root).as_posix()) for file in files]
-    name, threads = _text(root.resolve().name), os.cpu_count() or 1
+    items = [as_text(file.relative_to(root).as_posix()) for file in files]
+    name, threads = as_text(root.resolve().name), os.cpu_count() or 1
     return Source(name, items, labels, parts, sorted(set(labels)), files.__getitem__, threads=threads)
 
 
-def _images(folder: Path, pattern: str) -> list[Path]:
+def part_folders(root: Path) -> dict[Path, str]:
+    """The folders that hold the class folders, each with its part: those of a given split, or else `root` alone."""
+    above = {folder: PART_NAMES[folder.name.lower()] for folder in _folders(root) if folder.name.lower() in PART_NAMES}
+    training = [folder for folder, part in above.items() if part == "train"]
+    is_class = any(image_files(folder, "*") for folder in training)  # a folder named train that holds images itself
+    return above if training and not is_class else {root: "train"}
+
+
+def image_files(folder: Path, pattern: str) -> list[Path]:
     files = (file for file in folder.glob(pattern) if file.suffix.lower() in SUFFIXES)
     return sorted(file for file in files if _visible(file.parts[len(folder.parts) :]) and not file.is_dir())
 
 
-def _text(name: str) -> str:
+def as_text(name: str) -> str:
     """A file's name need not be valid UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
 

@@ -43,7 +43,8 @@ def scale_and_shift(node: Any, scale: np.ndarray, shift: np.ndarray) -> Node:
         return Node("Add", Node("Mul", node, scale), shift)
     if node.operator == "Concat":
         ends = np.cumsum([_channels(part) for part in node.inputs])[:-1]
-        return node.with_inputs(*map(scale_and_shift, node.inputs, np.split(scale, ends), np.split(shift, ends)))
+        parts = map(scale_and_shift, node.inputs, np.split(scale, ends), np.split(shift, ends), strict=True)
+        return node.with_inputs(*parts)
     source, weight, bias = node.inputs
     gain = scale.reshape(-1, *[1] * (weight.ndim - 1))
     return node.with_inputs(source, weight * gain, bias * scale.ravel() + shift.ravel())
