@@ -4,9 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from cenas_core.numerics.penalties import penalties
 from cenas_core.problem.variables import Array
 
 Spread = Literal["crowding", "hypervolume"]
+ESTIMATE_WORK = 3e8  # points times directions in an estimate of the hypervolume, which is about a second
 
 
 def _moocore() -> Any:
@@ -53,10 +55,32 @@ def hypervolume(F: Array, reference: Array) -> float:
     F = F[(reference > F).all(axis=1)]
     if (m := F.shape[1]) == 1 or not len(F):
         return float((reference - F).max(initial=0))
-    if m <= 4 or len(F) <= 10 ** (1 + 4 / (m - 4)):  # 1,000 points of 6 objectives, 100 of 8, and 21 of 16
+    if m <= 4:
         return float(_moocore().hypervolume(F, ref=reference))
+    F = _distinct_front(F)
+    if m == 5 or len(F) <= 10 ** (1 + 4 / (m - 4)):  # 1,000 points of 6 objectives, 100 of 8, and 21 of 16
+        return _volume_by_halves(F, reference)
     sides = reference - F.min(axis=0)
-    return float(_moocore().hv_approx((F - reference) / sides, ref=np.zeros(m)) * sides.prod())
+    directions = int(np.clip(ESTIMATE_WORK / len(F), 2**12, 2**18))
+    return float(_moocore().hv_approx((F - reference) / sides, ref=np.zeros(m), nsamples=directions) * sides.prod())
+
+
+def _distinct_front(F: Array) -> Array:
+    return F[_moocore().is_nondominated(F)]
+
+
+def _volume_by_halves(front: Array, reference: Array) -> float:
+    """The exact time grows faster than the square of the points, so a large front's box is cut in two."""
+    if len(front) <= 1000:
+        return float(_moocore().hypervolume(front, ref=reference))
+    levels = [np.unique(column) for column in front.T]
+    axis = int(np.argmax([len(values) for values in levels]))
+    cut = levels[axis][len(levels[axis]) // 2]
+    near_reference, far_points = reference.copy(), front.copy()
+    near_reference[axis] = cut
+    far_points[:, axis] = np.maximum(front[:, axis], cut)
+    near = _volume_by_halves(front[front[:, axis] < cut], near_reference)
+    return near + _volume_by_halves(_distinct_front(far_points), reference)
 
 
 def crowding(F: Array) -> Array:
@@ -98,11 +122,17 @@ def survivors(F: Array, violation: Array, n: int, by: Spread = "crowding") -> Ar
 
 
 def knee(F: Array) -> int:
-    """The row of a front that bulges most towards the ideal point, or the most balanced one if none bulges."""
-    unit = normalise(F)
+    """The row of a front that bulges most towards the ideal point, or the most balanced one if none bulges.
+
+    A row with a penalty value would set the scale of its objective, and is left out.
+    """
+    penalised = penalties(F).any(axis=1)
+    rows = np.flatnonzero(~penalised | penalised.all())
+    unit = normalise(F[rows])
     total = unit.sum(axis=1)
-    bulges = total.min() < total[unit.argmin(axis=0)].min() - 1e-9
-    return int(total.argmin() if bulges else np.lexsort([total, unit.max(axis=1)])[0])
+    extremes = unit.argmin(axis=0)
+    bulges = total.min() < total[extremes].min() - 1e-9
+    return int(rows[total.argmin() if bulges else np.lexsort([total, unit.max(axis=1)])[0]])
 
 
 def trade_off(F: Array, radius: float = 0.125) -> Array:
