@@ -1,20 +1,18 @@
 """The protocol that every algorithm implements, and the arrays that it sees."""
 
-from __future__ import annotations  # so that numpy.random is imported only when it is used
-
+import math
 from collections.abc import Callable, Container, Mapping, Sequence
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import attrs
 import numpy as np
 
 from cenas_core.evidence import Evidence
-from cenas_core.numerics import dominance, variation
+from cenas_core.numerics import dominance, feasibility
 from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array
 from cenas_core.trial import Exhausted
 
-State = TypeVar("State")
 ENUMERATED = 100_000  # a space of up to this many points is listed whole before it is called exhausted
 
 
@@ -24,7 +22,7 @@ class Points:
 
     X: Array  # coordinates
     F: Array  # objectives, all minimised; NaN where the trial failed
-    G: Array  # a column for each limit, met where it is at most 0; NaN where the trial failed
+    G: Array  # a column for each end of a constraint, met where it is at most 0; NaN where the trial failed
 
     @classmethod
     def none(cls, problem: Problem) -> Points:
@@ -45,7 +43,7 @@ class Points:
 
     @property
     def violation(self) -> Array:
-        """0 where all limits are met, the sum of the excesses where not, and infinity where the trial failed."""
+        """0 where all constraints are met, the sum of the excesses where not, and infinity where the trial failed."""
         return np.where(self.failed, np.inf, np.maximum(self.G, 0).sum(axis=1))
 
     def best(self, n: int, by: dominance.Spread = "crowding") -> Array:
@@ -67,7 +65,7 @@ class Results(Points):
 
 @attrs.frozen(eq=False)
 class Proposal:
-    """What `propose` returns. The front snaps the rows of X, and drops those that are not admissible.
+    """What `propose` returns. The optimizer passes the rows of X through `History.admit`.
 
     If none is left, it takes one random point instead, which comes back with this note and the slot -1.
     """
@@ -88,31 +86,45 @@ class History(Points):
     fixed: Mapping[int, float] = attrs.field(factory=dict)  # the coordinates that this ask holds, by column
 
     def admit(self, X: Array, n: int | None = None) -> tuple[Array, Array]:
-        """The first `n` candidates that are new, distinct and within the limits on formulas, and their rows in X.
+        """The first `n` candidates that are new, distinct and within the constraints on formulas, and their rows in X.
 
-        They come back snapped and canonical. Formulas run only where they are constrained, and stop after `n`.
+        They come back as `place` gives them, and in canonical form. Plain functions run only where they are
+        constrained, and stop after `n`.
         """
         problem = self.problem
-        X = problem.space.hold(X, self.fixed) if self.fixed else problem.space.snap(X)
-        limited = problem.known_G.any()
+        X = self.place(X)
+        must_call = problem.has_opaque_constraints or bool(problem.canonical and problem.polytope)
         kept: dict[bytes, int] = {}
-        for i, broken in enumerate(np.asarray(np.isnan(X).any(axis=1)).tolist()):
+        for i in np.flatnonzero(~np.isnan(X).any(axis=1)).tolist():
             if len(kept) == n:
                 break
-            if broken:
-                continue
             if problem.canonical:
                 X[i] = problem.canonical_row(X[i].tobytes())
+                if any(not math.isclose(X[i, j], held, rel_tol=1e-14) for j, held in self.fixed.items()):
+                    continue
             key = X[i].tobytes()
-            if key not in kept and key not in self.taken and not (limited and self.excess(X[[i]])[0]):
+            if key not in kept and key not in self.taken and not (must_call and self.excess(X[[i]])[0]):
                 kept[key] = i
         rows = np.array(list(kept.values()), int)
         return X.take(rows, axis=0), rows
 
+    def place(self, X: Array) -> Array:
+        """Each row snapped, with the held coordinates, and moved onto the Linear constraints; NaN if it cannot be."""
+        return self.problem.place(X, self.fixed)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        """Up to `n` placed points, spread evenly. Unlike those of `sample`, they need not be admissible."""
+        return self.problem.draw(n, rng, self.fixed)
+
+    @property
+    def tied(self) -> list[int]:
+        """The columns that `place` may change by more than snapping does."""
+        polytope = self.problem.polytope
+        return sorted({*self.fixed, *(polytope.columns.tolist() if polytope else [])})
+
     def excess(self, X: Array) -> Array:
-        """By how much snapped points break the limits on formulas."""
-        G = self.problem.arrays(self.problem.computed(X))[1][:, self.problem.known_G]
-        return np.nan_to_num(np.maximum(G, 0).sum(axis=1), nan=np.inf, posinf=np.inf)
+        """By how much snapped points break the constraints on formulas."""
+        return self.problem.formula_excess(X)
 
     def gather(self, draw: Callable[[int], Array], n: int, rounds: int = 6) -> Array:
         """Up to `n` admissible points from `draw(count)`, which is asked for more each round."""
@@ -125,34 +137,28 @@ class History(Points):
 
     def sample(self, n: int, rng: np.random.Generator) -> Array:
         """From 1 to `n` random admissible points. Raises Exhausted if there is none."""
-        space = self.problem.space
-        X = self.gather(lambda count: space.sample(min(count, max(n, 512)), rng), n, rounds=9)
+        X = self.gather(lambda count: self.draw(min(count, max(n, 512)), rng), n, rounds=9)
         if len(X) == n:
             return X
-        grid = space.grid(ENUMERATED)
-        X = self.admit(np.vstack([X, self._descend(rng) if grid is None else rng.permutation(grid)]), n)[0]
+        listed = self.problem.every_point(ENUMERATED, self.fixed)
+        X = self.admit(np.vstack([X, self._seek(rng) if listed is None else rng.permutation(listed)]), n)[0]
         if len(X):
             return X
-        if grid is None:
-            raise Exhausted("a bounded search found no new point within the limits on formulas, though one may exist")
-        raise Exhausted(f"each of the {len(grid)} points of the space has a trial, or breaks a limit on a formula")
+        held = " with the held values" if self.fixed else ""
+        if listed is None:
+            raise Exhausted(
+                f"a bounded search found no new point{held} within the constraints on formulas, though one may exist"
+            )
+        raise Exhausted(f"each of the {len(listed)} points of the space{held} has a trial, or breaks a constraint")
 
-    def _descend(self, rng: np.random.Generator) -> Array:
-        """Candidates where random points are not admissible: evolve towards the limits on formulas."""
-        space = self.problem.space
-        X = np.vstack([self.X[-20:], space.snap(space.sample(100, rng))])
-        for _ in range(200):
-            parents = X[np.argsort(self.excess(X), kind="stable")[:20]]
-            a, b, c = parents[rng.integers(len(parents), size=(3, 25))]
-            children = np.vstack([variation.mutate(a, space, rng), a + 0.7 * (b - c)])
-            X = np.vstack([space.snap(children), parents])
-            if len(self.admit(X, 1)[0]):
-                break
-        return X
+    def _seek(self, rng: np.random.Generator) -> Array:
+        """Candidates where random points are not admissible."""
+        generations = feasibility.approach(self.problem, self.X, self.fixed, rng)
+        return next((X for X in generations if len(self.admit(X, 1)[0])), self.X[:0])
 
 
 @runtime_checkable
-class Strategy(Protocol[State]):
+class Strategy[State](Protocol):
     """A frozen value whose fields are its options. It remembers nothing: resuming replays results through `update`.
 
     An optional class attribute `version` is raised when notes change their meaning.

@@ -1,7 +1,5 @@
 """Crossover and mutation on any space. Children are not yet snapped."""
 
-from __future__ import annotations  # so that numpy.random is imported only when it is used
-
 import numpy as np
 
 from cenas_core.problem.space import Space

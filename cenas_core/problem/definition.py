@@ -11,7 +11,8 @@ import numpy as np
 from cenas_core.plain import finite, number, plain
 from cenas_core.problem.constraints import Limits, read_limits, sides
 from cenas_core.problem.formulas import Linear
-from cenas_core.problem.space import Params, Space, unknown
+from cenas_core.problem.linear.polytope import Polytope
+from cenas_core.problem.space import Held, Params, Space, unknown
 from cenas_core.problem.variables import Array, Variable
 
 Values = dict[str, float]
@@ -70,6 +71,10 @@ class Problem:
         self._side_columns = [self.outcomes.index(side.outcome) for side in self.sides]
         self.known_F = np.array([name in self.known for name in self.objectives])
         self.known_G = np.array([side.outcome in self.known for side in self.sides], bool)
+        limited = {side.outcome: self.known[side.outcome] for side in self.sides if side.outcome in self.known}
+        linear = {name: formula for name, formula in limited.items() if isinstance(formula, Linear)}
+        self.polytope = Polytope(self.space, linear, self.constraints) if linear else None
+        self.has_opaque_constraints = len(linear) < len(limited)  # on formulas that can only be called
         self._computed = functools.lru_cache(REMEMBERED)(self._compute)
         self.canonical_row = functools.lru_cache(REMEMBERED)(self._canonical_row)
 
@@ -112,7 +117,27 @@ class Problem:
         checked = space.check_some(params)
         held = {space.names.index(name): space.variables[name].encode([checked[name]]).item() for name in checked}
         space.required(held)
+        if self.polytope:
+            self.polytope.require_solvable(held)
         return held
+
+    def place(self, X: Array, held: Held) -> Array:
+        """Snapped points near these, with the held coordinates and within the Linear constraints; or else NaN."""
+        return self.polytope.repair(X, held) if self.polytope else self.space.snap(X, held)
+
+    def draw(self, n: int, rng: np.random.Generator, held: Held) -> Array:
+        """Up to `n` such points at random, spread evenly."""
+        return self.polytope.sample(n, rng, held) if self.polytope else self.space.snap(self.space.sample(n, rng), held)
+
+    def every_point(self, limit: int, held: Held) -> Array | None:
+        """All such points, or None if there are more than `limit`."""
+        options = self.space.required(held) | {j: np.array([coordinate]) for j, coordinate in held.items()}
+        return self.polytope.every_point(limit, options, held) if self.polytope else self.space.grid(limit, options)
+
+    def formula_excess(self, X: Array) -> Array:
+        """By how much snapped points break the constraints on formulas."""
+        G = self.arrays(self.computed(X))[1][:, self.known_G]
+        return np.nan_to_num(np.maximum(G, 0).sum(axis=1), nan=np.inf, posinf=np.inf)
 
     def allows(self, params: Params) -> bool:
         """Whether params from an earlier declaration are still in the space, and meet the constraints on formulas."""

@@ -2,7 +2,7 @@
 
 import difflib
 import graphlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ import numpy as np
 from cenas_core.problem.variables import Array, Choice, Real, Variable, choice_key, has_guess
 
 Params = dict[str, Any]
+Held = Mapping[int, float]  # coordinates that must not change, by column
 MAX_VARIABLES = 1000
+PRUNED = 30  # times as many points as the limit may be looked at in listing a space, if most are dropped
 FARTHEST = 1000  # widths of the box by which a coordinate may lie outside it, so that no model overflows
 
 
@@ -48,7 +50,7 @@ class Space:
         self.rest = np.array([v.snap(np.array([sum(v.box) / 2]))[0] for v in kinds])
         self.guess = np.array([v.snap(v.encode([v.guess]))[0] if has_guess(v) else np.nan for v in kinds])
         # Most columns are snapped all at once, by clipping and rounding. The others go through their values.
-        self._indirect = [j for j, v in enumerate(kinds) if v.levels == 1 or getattr(v, "log", False)]
+        self._indirect = [j for j, v in enumerate(kinds) if v.levels == 1 or (v.levels and getattr(v, "log", False))]
         self._ends = self.low + self.discrete / 2, self.high - self.discrete / 2
         for end, side in zip(self._ends, (self.low, self.high), strict=True):
             end[self._indirect] = side[self._indirect]
@@ -175,26 +177,28 @@ class Space:
                 mask[:, j] &= mask[:, parent] & np.isin(X[:, parent], allowed)
         return mask
 
-    def snap(self, X: Array) -> Array:
-        """The nearest points of the space."""
+    def snap(self, X: Array, held: Held | None = None) -> Array:
+        """The nearest points of the space that have the held coordinates, and in which those variables exist."""
         X = np.minimum(np.maximum(X, self._ends[0]), self._ends[1])
         if self._rounded:
             X[:, self._rounded] = np.rint(X[:, self._rounded])
         for j in self._indirect:
             X[:, j] = self._kinds[j].snap(X[:, j])
+        if held:
+            X[:, list(held)] = list(held.values())
+            for parent, allowed in self.required(held).items():
+                X[:, parent] = _nearest(allowed, X[:, parent])
         return (np.where(self.active(X), X, self.rest) if self._conditions else X) + 0.0
 
-    def hold(self, X: Array, held: Mapping[int, float]) -> Array:
-        """Snapped points with these coordinates, by column. Parents change where a held variable would not exist."""
-        X = X.copy()
-        X[:, list(held)] = list(held.values())
-        for parent, allowed in self.required(held).items():
-            X[:, parent] = _nearest(allowed, X[:, parent])
-        X = self.snap(X)
-        X[:, list(held)] = list(held.values())  # to the bit
-        return X
+    def ancestors(self, columns: Collection[int]) -> list[int]:
+        """The columns that decide whether these exist."""
+        found: set[int] = set()
+        for j in reversed(self._conditions):  # children first
+            if j in columns or j in found:
+                found.update(parent for parent, _ in self._conditions[j])
+        return sorted(found)
 
-    def required(self, held: Mapping[int, float]) -> dict[int, Array]:
+    def required(self, held: Held) -> dict[int, Array]:
         """The coordinates that other variables must choose from, by column, for all the held ones to exist."""
         options = {j: np.array([coordinate]) for j, coordinate in held.items()}
         for j in reversed(self._conditions):  # children first
@@ -220,17 +224,31 @@ class Space:
         hot = [(X[:, [j]] == np.arange(self.levels[j])) & active[:, [j]] for j in np.flatnonzero(self.categorical)]
         return np.hstack([self.unit(X)[:, ~self.categorical], *hot])
 
-    def grid(self, limit: int) -> Array | None:
-        """Every point of the space, or None if there are more than `limit`."""
+    def grid(
+        self, limit: int, options: Mapping[int, Array] | None = None, keep: Callable[[Array, int], Array] | None = None
+    ) -> Array | None:
+        """Every point of the space, or None if there are more than `limit`.
+
+        `options` lists the only coordinates of some columns. `keep(X, j)` masks the points that are worth going on
+        with, once column j and those before it in `parents_first` are set.
+        """
         X = self.rest[None]
         for j in self._order:
-            variable, active = self._kinds[j], self.active(X)[:, j]
-            if active.any():
-                if not variable.levels or len(X) + int(active.sum()) * (variable.levels - 1) > limit:
+            active = self.active(X)[:, j]
+            if not active.any():
+                continue
+            count = len(options[j]) if options and j in options else self._kinds[j].levels
+            if not count or int(active.sum()) * count > (PRUNED if keep else 1) * limit:
+                return None
+            coordinates = options[j] if options and j in options else _levels(self._kinds[j], np.arange(count))
+            parts = [X[~active]]
+            for rows in np.array_split(X[active], 1 + int(active.sum()) * count // limit):
+                grown = np.repeat(rows, count, axis=0)
+                grown[:, j] = np.tile(coordinates, len(rows))
+                parts.append(grown[keep(grown, j)] if keep else grown)
+                if sum(map(len, parts)) > limit:
                     return None
-                grown = np.repeat(X[active], variable.levels, axis=0)
-                grown[:, j] = np.tile(_levels(variable, np.arange(variable.levels)), active.sum())
-                X = np.vstack([X[~active], grown])
+            X = np.vstack(parts)
         return X
 
 
