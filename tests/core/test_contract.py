@@ -7,6 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
+import sklearn.svm  # noqa: F401  its import draws from the global generator, which a test below watches
 
 import cenas_core as cc
 from cenas_core import Choice, Exhausted, Integer, Optimizer, Real
