@@ -1,154 +1,173 @@
 """Runs a strategy on a ledger: trials become arrays, are replayed through `update`, and `propose` gives a batch."""
 
-import functools
 import math
-import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import threadpoolctl
 
 from cenas_core.evidence import Evidence
-from cenas_core.problem.definition import Problem
+from cenas_core.numerics import dominance
+from cenas_core.problem.space import Params
 from cenas_core.problem.variables import Array, Real
+from cenas_core.results.blas import one_thread
+from cenas_core.results.observations import Observations, expected
+from cenas_core.results.rows import Rows, after
 from cenas_core.storage import events as ev
-from cenas_core.storage.ledger import Delivery, Ledger
+from cenas_core.storage.deliveries import Delivery
+from cenas_core.storage.ledger import Ledger
 from cenas_core.strategy import History, Results, Strategy
-from cenas_core.trial import Trial
+from cenas_core.trial import Exhausted, Trial
 
-# The thread count is the process's, so limits on it must nest. A forked process needs a lock of its own.
-_BLAS_IN_USE: dict[int, threading.RLock] = {}
-
-
-@functools.cache
-def _blas() -> list[threadpoolctl.LibController]:
-    import scipy.linalg  # noqa: F401  loads SciPy's own BLAS, so that the controller finds it
-
-    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """One BLAS thread is faster on matrices this small, leaves the cores to evaluations, and repeats exactly."""
-    with _BLAS_IN_USE.setdefault(os.getpid(), threading.RLock()):
-        before = [(blas, threads) for blas in _blas() if (threads := blas.num_threads) != 1]
-        try:
-            for blas, _ in before:
-                blas.set_num_threads(1)
-            yield
-        finally:
-            for blas, threads in before:
-                blas.set_num_threads(threads)
-
-
-def _grown(table: Array, rows: int) -> Array:
-    return table if rows <= len(table) else np.resize(table, (2 * rows, table.shape[1]))
+NEAR = 0.05  # the share of a range within which one point may stand for another, as after rounding in a laboratory
+ATTEMPTS = 1000  # random points that are tried when none of a proposal is admissible
 
 
 class Driver:
     """All that it holds follows from the ledger, and is only kept so that an ask need not derive it again."""
 
-    def __init__(self, problem: Problem, strategy: Strategy[Any], seed: int | None) -> None:
-        self.problem, self.strategy, self.seed = problem, strategy, seed
+    def __init__(
+        self, observations: Observations, strategy: Strategy[Any], seed: int | None, related: Sequence[Evidence]
+    ) -> None:
+        self.observations, self.strategy, self.seed, self.related = observations, strategy, seed, related
+        self.problem = problem = observations.problem
         self._rounds = any(isinstance(variable, Real) for variable in problem.space.variables.values())
         self._start = strategy.start(problem)
         self._source: tuple[Ledger, int] | None = None
 
     def _reset(self) -> None:
         self._state = self._start
-        self._X = np.empty((0, len(self.problem.space)))  # by trial id, with room to grow
-        self._outside: set[int] = set()  # trials that are not in the present space
-        self._taken: set[bytes] = set()
-        self._encoded = self._finished = self._delivered = self._size = 0
         F, G = self.problem.arrays([])
-        self._tables = [np.empty((0, len(self.problem.space))), F, G]  # the history, with room to grow
-        self._places: dict[int, int] = {}  # a trial's row in the history
+        self._X, self._F, self._G = Rows(np.empty((0, len(self.problem.space)))), Rows(F), Rows(G)  # the history
+        self._places: dict[int, int] = {}  # a trial's row in it
+        self._strayed: set[int] = set()  # trials that were made far from where they were asked
+        self._front = F  # of the measured results, as it stood when a stopped trial last needed it
+        self._unsorted: list[Array] = []  # the feasible ones since
+        self._finished = self._delivered = 0
 
-    def propose(self, ledger: Ledger, n: int) -> ev.Propose:
-        if self._source != (ledger, ledger.revision):
-            self._reset()
-        self._source = None  # until it has caught up whole
-        with _one_thread():
-            history = self._catch_up(ledger)
-            self._source = (ledger, ledger.revision)
-            state = self._update(self._state, ledger.loose, ledger) if ledger.loose else self._state
-            ids = [id for id in ledger.pending if id not in self._outside] if self._outside else ledger.pending
-            pending = self._X[np.fromiter(ids, int, len(ids))]
-            seed = int.from_bytes(ledger.search.encode()) if self.seed is None else self.seed
-            rng = np.random.default_rng([seed, len(ledger.batches)])
-            proposal = self.strategy.propose(state, history, pending, n, rng)
+    def propose(self, ledger: Ledger, n: int, fixed: Params | None = None) -> ev.Propose:
+        """The strategy's next batch, in which the `fixed` variables have those values."""
+        held = self.problem.held(fixed) if fixed else {}
+        seed = int.from_bytes(ledger.search.encode()) if self.seed is None else self.seed
+        rng = np.random.default_rng([seed, len(ledger.batches), *([len(ledger.trials)] if fixed else [])])
+        with one_thread():
+            history = self._history(ledger, held)
+            loose = ledger.deliveries.loose
+            state = self._update(self._state, loose, ledger) if loose else self._state
+            proposal = self.strategy.propose(state, history, self._pending(ledger), n, rng)
         X = np.asarray(proposal.X, float)
         if X.size and X.shape[1:] != (len(self.problem.space),):
             raise ValueError(f"a proposal needs a row for each point and a column for each variable, not {X.shape}")
         X, slots = history.admit(X.reshape(-1, len(self.problem.space)))
-        points = self._points(X, slots.tolist())
-        for _ in range(1000):
-            if points:
-                stats: Any = {
-                    str(k): float(v) if math.isfinite(v) else str(float(v)) for k, v in proposal.stats.items()
-                }
-                return ev.Propose(points, {name: ev.Packed.of(value) for name, value in proposal.note.items()}, stats)
-            points = self._points(history.sample(1, rng), [-1])
-        raise ValueError("the known formulas gave NaN or infinity at 1000 random points; make them finite")
+        points = self._points(X, slots.tolist(), history, fixed) or self._random_point(history, fixed, rng)
+        note = {name: ev.Packed.of(value) for name, value in proposal.note.items()}
+        return ev.Propose(points, note, _stats(proposal.stats))
 
-    def _points(self, X: Array, slots: list[int]) -> list[ev.Point]:
+    def _random_point(self, history: History, fixed: Params | None, rng: np.random.Generator) -> list[ev.Point]:
+        for _ in range(ATTEMPTS):
+            if points := self._points(history.sample(1, rng), [-1], history, fixed):
+                return points
+        if fixed:
+            raise Exhausted(f"no new point in canonical form, and with finite formulas, was found at {fixed}")
+        raise ValueError(f"the known formulas gave NaN or infinity at {ATTEMPTS} random points; make them finite")
+
+    def _points(self, X: Array, slots: list[int], history: History, fixed: Params | None) -> list[ev.Point]:
         """Those with finite formulas. Rounding can give two coordinates one value, so they are told apart again."""
-        decoded = self.problem.space.decode(X)
-        again = self.problem.space.encode(decoded) if self._rounds else X
-        points = zip(map(ev.Point, decoded, self.problem.computed(X), slots, strict=True), again, strict=True)
-        new = {row.tobytes(): point for point, row in points if all(map(math.isfinite, point.known.values()))}
-        return [point for key, point in new.items() if key not in self._taken]
+        problem = self.problem
+        if fixed:
+            kept = (X[:, list(history.fixed)] == list(history.fixed.values())).all(axis=1)  # `canonical` may move it
+            X, slots = X[kept], np.compress(kept, slots).tolist()
+            decoded = [params | fixed for params in problem.space.decode(X)]
+            known = [problem.compute(params) for params in decoded]
+        else:
+            decoded, known = problem.space.decode(X), problem.computed(X)
+        rows = problem.space.encode(decoded) if self._rounds else X
+        points = {
+            row.tobytes(): ev.Point(params, values, slot)
+            for row, params, values, slot in zip(rows, decoded, known, slots, strict=True)
+            if all(map(math.isfinite, values.values()))
+        }
+        return [point for key, point in points.items() if key not in history.taken]
 
-    def _inside(self, trials: list[Trial]) -> list[Trial]:
-        return [trial for trial in trials if trial.id not in self._outside and not trial.retracted]
+    def _pending(self, ledger: Ledger) -> Array:
+        ids = [id for id, trial in ledger.pending.items() if not trial.outside]
+        return self.observations.coordinates.of(ids)
 
-    def _catch_up(self, ledger: Ledger) -> History:
-        space = self.problem.space
-        fresh = {trial.id: trial.params for trial in ledger.trials[self._encoded :]}
-        for id in range(self._encoded, ledger.inherited):
-            try:
-                fresh[id] = space.check(fresh[id])
-            except TypeError, ValueError:
-                self._outside.add(id)
-                del fresh[id]
-        self._encoded = len(ledger.trials)
-        self._X = _grown(self._X, self._encoded)
-        self._X[np.fromiter(fresh, int)] = rows = space.encode(list(fresh.values()))
-        for id, row in zip(fresh, rows, strict=True):
-            self._taken.add(row.tobytes())
-            if self.problem.canonical and id < ledger.inherited:
-                self._taken.add(self.problem.canonical_row(row.tobytes()).tobytes())
-        self._append(self._inside(ledger.finished[self._finished :]))
-        self._finished = len(ledger.finished)
-        for delivery in ledger.deliveries[self._delivered :]:
+    def _history(self, ledger: Ledger, held: Mapping[int, float]) -> History:
+        evidence = self.observations.evidence(ledger)
+        if self._source != (ledger, ledger.revision):
+            self._reset()
+        self._source = None  # until it has caught up whole
+        self._append(after(ledger.finished, self._finished))
+        for delivery in ledger.deliveries.closed[self._delivered :]:
             self._state = self._update(self._state, delivery, ledger)
-        self._delivered = len(ledger.deliveries)
-        X, F, G = (table[: self._size] for table in self._tables)
-        X.flags.writeable = F.flags.writeable = G.flags.writeable = False
-        failed = np.isnan(F[:, 0])
-        return History(X, F, G, self.problem, self._taken, Evidence(X, F, G, np.zeros(F.shape), failed, ~failed))
+        self._finished, self._delivered = len(ledger.finished), len(ledger.deliveries.closed)
+        self._source = ledger, ledger.revision
+        X, F, G = self._X.frozen(), self._F.frozen(), self._G.frozen()
+        return History(X, F, G, self.problem, self.observations.coordinates.taken, evidence, self.related, held)
 
     def _append(self, trials: list[Trial]) -> None:
+        """A result just outside the space stands at the nearest point in it. One further out is evidence only."""
+        coordinates, space = self.observations.coordinates, self.problem.space
+        trials = [trial for trial in trials if not trial.retracted and trial.id not in coordinates.unplaced]
         if not trials:
             return
-        end = self._size + len(trials)
-        self._tables = [_grown(table, end) for table in self._tables]
-        X = self._X.take([trial.id for trial in trials], axis=0)
-        F, G = self.problem.arrays([trial.values for trial in trials])
-        for table, rows in zip(self._tables, (X, F, G), strict=True):
-            table[self._size : end] = rows
-        self._places.update((trial.id, place) for place, trial in enumerate(trials, self._size))
-        self._size = end
+        X = coordinates.of([trial.id for trial in trials])
+        F, G = self.problem.arrays([expected(trial) for trial in trials])
+        usable, feasible = np.ones(len(trials), bool), (G <= 0).all(axis=1) & ~np.isnan(F[:, 0])
+        if outside := [row for row, trial in enumerate(trials) if trial.outside]:
+            usable[outside] = (abs(space.unit(X[outside]) - 0.5) <= 0.5 + NEAR).all(axis=1)
+            X[outside] = space.snap(X[outside])
+        for row in np.flatnonzero(usable).tolist():
+            trial = trials[row]
+            if trial.status == "stopped":
+                F[row], G[row] = self._behind_front(F[row]), np.nan_to_num(G[row])
+                if np.isnan(F[row]).any():
+                    usable[row] = False
+                    continue
+            elif feasible[row]:
+                self._unsorted.append(F[row])
+            self._places[trial.id] = len(self._places)
+            if trial._asked and self._has_strayed(trial):
+                self._strayed.add(trial.id)
+        for rows, new in ((self._X, X), (self._F, F), (self._G, G)):
+            rows.extend(new[usable])
+
+    def _behind_front(self, forecast: Array) -> Array:
+        """The nearest objectives to a forecast that an earlier result dominates. What it lacks is that result's."""
+        if self._unsorted:
+            candidates = np.vstack([self._front, *self._unsorted])
+            self._front, self._unsorted = candidates[dominance.nondominated(candidates)], []
+        if not len(front := self._front):
+            return forecast
+        scale = np.ptp(front, axis=0)
+        shifts = np.fmax(front - forecast, 0) / np.where(scale > 0, scale, 1)
+        return np.fmax(forecast, np.nextafter(front[shifts.sum(axis=1).argmin()], np.inf))
+
+    def _has_strayed(self, trial: Trial) -> bool:
+        space = self.problem.space
+        if trial.asked not in space:
+            return True
+        asked, made = space.encode([space.check(trial.asked)]), self.observations.coordinates.of([trial.id])
+        distance = abs(asked - made)[0] / space.width
+        return bool((distance > np.where(space.categorical, 0, NEAR)).any())
 
     def _update(self, state: Any, delivery: Delivery, ledger: Ledger) -> Any:
-        ids = [trial.id for trial in self._inside(delivery.trials)]
-        if delivery.note is None and not ids:
-            return state
+        ids = [id for id in delivery.trials if id in self._places]
+        if delivery.note is not None:
+            drawn = [id for id in ids if id not in self._strayed]
+            note = {name: packed.array() for name, packed in delivery.note.items()}
+            state = self.strategy.update(state, self._results(drawn, note, [ledger.slots[id] for id in drawn]))
+            ids = [id for id in ids if id in self._strayed]
+        return self.strategy.update(state, self._results(ids, None, [-1] * len(ids))) if ids else state
+
+    def _results(self, ids: list[int], note: dict[str, Array] | None, slots: list[int]) -> Results:
         places = np.array([self._places[id] for id in ids], int)
-        X, F, G = (table.take(places, axis=0) for table in self._tables)
-        note = None if delivery.note is None else {name: packed.array() for name, packed in delivery.note.items()}
-        slots = np.array([-1 if note is None else ledger.slots[id] for id in ids], int)
-        return self.strategy.update(state, Results(X, F, G, note, slots))
+        X, F, G = (rows.array.take(places, axis=0) for rows in (self._X, self._F, self._G))
+        return Results(X, F, G, note, np.array(slots, int))
+
+
+def _stats(stats: Mapping[str, float]) -> ev.Stats:
+    """JSON has no NaN or infinity, so those become text."""
+    plain: Any = {str(name): float(v) if math.isfinite(v) else str(float(v)) for name, v in stats.items()}
+    return plain

@@ -2,26 +2,29 @@
 
 import math
 import os
-import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import attrs
+import numpy as np
 
+from cenas_core.evidence import Evidence
 from cenas_core.extras import missing
 from cenas_core.numerics import dominance
 from cenas_core.plain import number
 from cenas_core.problem.definition import Problem
 from cenas_core.problem.space import unknown
 from cenas_core.problem.variables import Array
-from cenas_core.results.standings import Snapshot, feasible, front_rows
+from cenas_core.results.observations import Observations
+from cenas_core.results.standings import Snapshot, feasible, front_rows, why_no_front
 from cenas_core.results.table import Trials
-from cenas_core.storage.events import Declaration
+from cenas_core.storage.declaration import Declaration
 from cenas_core.storage.journal import Journal, MemoryJournal
 from cenas_core.storage.ledger import Ledger
 from cenas_core.storage.redeclare import redeclare
+from cenas_core.storage.store import Store
 from cenas_core.trial import Batch, Trial
 
 if TYPE_CHECKING:
@@ -32,64 +35,82 @@ class Record:
     """A view of a search. Each call first reads what has been recorded since the last, and takes no file lock."""
 
     def __init__(self, journal: Journal | MemoryJournal) -> None:
-        self._journal = journal
-        self._ledger = Ledger()
-        self._mutex = threading.RLock()
-        self._interrupted = False
+        self._store = Store(journal)
+        self._recorded_observations: Observations | None = None
 
-    def _sync(self) -> Ledger:
-        with self._mutex:
-            if self._interrupted:  # Ctrl-C or an error stopped the last replay halfway through an event
-                self._ledger = Ledger()
-                self._journal.rewind()
-            self._interrupted = True
-            self._journal.replay(self._ledger.apply)
-            self._interrupted = False
-            return self._ledger
+    def _observations(self, ledger: Ledger) -> Observations:
+        if self._recorded_observations is None or self._recorded_observations.problem is not ledger.problem:
+            self._recorded_observations = Observations(ledger.problem)
+        return self._recorded_observations
 
     @property
     def path(self) -> Path | None:
         """Of the journal; None for a search in memory."""
-        return self._journal.path
+        return self._store.journal.path
 
     @property
     def problem(self) -> Problem:
         """The newest declaration: `.space.variables`, `.objectives`, `.constraints`."""
-        return self._sync().problem
+        return self._store.sync().problem
+
+    @property
+    def steps(self) -> int | None:
+        """Of a full evaluation, if trials report."""
+        return self._store.sync().steps
+
+    @property
+    def spent(self) -> float:
+        """The budget used, in full evaluations: a trial that ended early counts for the steps that it ran."""
+        with self._store.mutex:
+            return self._store.sync().spent
 
     @property
     def trials(self) -> Trials:
-        return Trials(self._sync().trials)
+        return Trials(self._store.sync().trials)
 
     @property
     def pending(self) -> Trials:
-        return Trials(self._sync().pending.values())
+        return Trials(self._store.sync().pending.values())
 
     @property
     def batches(self) -> list[Batch]:
-        return [attrs.evolve(b, stats=dict(b.stats), trials=list(b.trials)) for b in self._sync().batches]
+        return [attrs.evolve(b, stats=dict(b.stats), trials=list(b.trials)) for b in self._store.sync().batches]
 
     def snapshot(self) -> Snapshot:
         """A copy of the results as they stand, which later ones do not change."""
-        with self._mutex:
-            return Snapshot(self._sync(), self.path)
+        with self._store.mutex:
+            return Snapshot(self._store.sync(), self.path)
+
+    def evidence(self) -> tuple[Evidence, Trials]:
+        """A copy of what a model can learn from the search, and the trial of each of its rows."""
+        with self._store.mutex:
+            ledger = self._store.sync()
+            observations = self._observations(ledger)
+            evidence = observations.evidence(ledger)
+            return evidence[np.arange(len(evidence))], Trials(ledger.trials[id] for id in observations.ids)
 
     def _front(self) -> tuple[list[Trial], Array]:
-        with self._mutex:
-            trials, F = feasible(self._sync())
+        with self._store.mutex:
+            trials, F = feasible(self._store.sync())
         best = front_rows(F)
         return [trials[i] for i in best], F[best]
 
     def _some_front(self) -> tuple[list[Trial], Array]:
         trials, F = self._front()
         if not trials:
-            done = any(trial.status == "done" for trial in self.trials)
-            raise ValueError("no result meets the constraints yet" if done else "no trial is done yet; tell one first")
+            raise ValueError(self.why_no_front())
         return trials, F
 
     def front(self) -> Trials:
         """The feasible results that no other beats on every objective, best first on the first objective."""
-        return Trials(self._front()[0])
+        front = Trials(self._front()[0])
+        front.why_empty = "" if front else self.why_no_front()
+        return front
+
+    def why_no_front(self) -> str:
+        """Why the front is empty, such as which constraints are broken and by how much; "" if it is not."""
+        with self._store.mutex:
+            return why_no_front(self._store.sync())
 
     def best(self, name: str | None = None) -> Trial:
         """The best feasible result on the only objective, or on the named one."""
@@ -120,7 +141,7 @@ class Record:
         return dominance.hypervolume(self._front()[1], problem.signs * point)
 
     def to_dataframe(self) -> pandas.DataFrame:
-        """A row for each trial, and a column for each variable and outcome."""
+        """A row for each trial, and a column for each variable, each outcome, the seconds and each key of `info`."""
         try:
             import pandas
         except ImportError as error:
@@ -128,10 +149,11 @@ class Record:
         return pandas.DataFrame(self.trials.rows())
 
     def __repr__(self) -> str:
-        ledger = self._sync()
+        ledger = self._store.sync()
         goals = ", ".join(f"{goal} {name}" for name, goal in ledger.problem.objectives.items())
         counts = Counter(trial.status for trial in self.trials)
-        states = ", ".join(f"{counts[status]} {status}" for status in ("done", "failed", "pending"))
+        listed = ["done", "failed", "pending", *(status for status in ("stopped", "cancelled") if counts[status])]
+        states = ", ".join(f"{counts[status]} {status}" for status in listed)
         strategy = ledger.declaration and ledger.declaration.strategy_name
         return f"<{type(self).__name__}: {goals} over {len(ledger.problem.space)} variables by {strategy}; {states}>"
 
@@ -141,22 +163,22 @@ def read_journal(path: str | os.PathLike[str]) -> Record:
     record = Record(journal := Journal(path))
     if not journal.path.exists():
         raise FileNotFoundError(f"there is no journal at {journal.path}")
-    if record._sync().declaration is None:
+    if record._store.sync().declaration is None:
         raise ValueError(f"{journal.path} holds no search yet")
+    return record
+
+
+def preview(path: str | os.PathLike[str], problem: Problem, steps: int | None = None) -> Record:
+    """What an Optimizer of this problem would find in the journal, which need not exist. It writes nothing."""
+    record = Record(copy := MemoryJournal())
+    Journal(path).replay(lambda event: copy.append([event]))
+    ledger, declaration = record._store.sync(), Declaration.of(problem, None, steps)
+    declaration.strategy = ledger.declaration.strategy if ledger.declaration else "no strategy yet"
+    copy.append(redeclare(ledger, problem, declaration))
     return record
 
 
 def recorded_strategy(path: str | os.PathLike[str]) -> str:
     """The journal's newest strategy, as `Declaration` describes one."""
-    declaration = read_journal(path)._ledger.declaration
+    declaration = read_journal(path)._store.sync().declaration
     return declaration.strategy if declaration else ""
-
-
-def preview(path: str | os.PathLike[str], problem: Problem) -> Record:
-    """What an Optimizer of this problem would find in the journal, which need not exist. It writes nothing."""
-    record = Record(copy := MemoryJournal())
-    Journal(path).replay(lambda event: copy.append([event]))
-    ledger, declaration = record._sync(), Declaration.of(problem, None)
-    declaration.strategy = ledger.declaration.strategy if ledger.declaration else "no strategy yet"
-    copy.append(redeclare(ledger, problem, declaration))
-    return record

@@ -10,34 +10,53 @@ from cenas_core.trial import Trial, brief, last_line
 class Trials(list[Trial]):
     """A list of trials that prints as a table."""
 
+    why_empty = ""  # of a front
+
     def __getitem__(self, index: Any) -> Any:
         return Trials(super().__getitem__(index)) if isinstance(index, slice) else super().__getitem__(index)
 
-    def rows(self) -> list[dict[str, Any]]:
-        """For each trial: id, status, values, params, and the error if there is one. All rows have the same keys."""
-        values, params = [t.values for t in self], [t.params for t in self]
+    def rows(self, details: bool = True) -> list[dict[str, Any]]:
+        """For each trial: id, status, values and params, then the step, a note and the error if any trial has one.
+
+        A running or stopped trial has the values of its last report. The `details` are its seconds, and each key of
+        its info. All rows have the same keys.
+        """
+        values, params = [trial.latest | dict.fromkeys(trial.missing) for trial in self], [t.params for t in self]
         named = dict.fromkeys(name for items in values + params for name in items)
-        own = ["id", "status", *["error"] * any(t.error for t in self)]
-        label = {key: own_column(key, named) for key in own}
-        blank = dict.fromkeys([label["id"], label["status"], *named])
-        return [
-            blank | v | p | {label[key]: getattr(t, key) for key in own}
-            for t, p, v in zip(self, params, values, strict=True)
-        ]
+        leading = {"id": [trial.id for trial in self], "status": [trial.status for trial in self]}
+        trailing: dict[str, list[Any]] = {
+            "step": [trial.step or None for trial in self],
+            "seconds": [trial.seconds if details else None for trial in self],
+            "note": [note(trial) or None for trial in self],
+            "error": [trial.error for trial in self],
+        }
+        trailing = {key: cells for key, cells in trailing.items() if any(cell is not None for cell in cells)}
+        own = {own_column(key, named): cells for key, cells in (leading | trailing).items()}
+        blank = dict.fromkeys([*list(own)[: len(leading)], *named, *own])
+        infos = [trial.info if details else {} for trial in self]
+        info_column: dict[str, str] = {}
+        for key in dict.fromkeys(key for info in infos for key in info):
+            info_column[key] = own_column(key, blank, prefix="info")
+            blank[info_column[key]] = None
+        rows = [blank | outcomes | point for outcomes, point in zip(values, params, strict=True)]
+        for position, (row, info) in enumerate(zip(rows, infos, strict=True)):
+            row.update({title: cells[position] for title, cells in own.items()})
+            row.update({info_column[key]: value for key, value in info.items()})
+        return rows
 
     def _cells(self, most: int | None) -> list[list[str]]:
         def text(value: Any) -> str:
             return "" if value is None else brief(last_line(value) if isinstance(value, str) else value, 80)
 
         cut = most is not None and len(self) > max(most, 20)
-        rows = Trials(self[:10] + self[-10:] if cut else self).rows()
+        rows = Trials(self[:10] + self[-10:] if cut else self).rows(details=False)
         cells = [list(map(text, rows[0])), *([text(value) for value in row.values()] for row in rows)]
         return [*cells[:11], ["…"] * len(cells[0]), *cells[11:]] if cut else cells
 
     def table(self, most: int | None = None) -> str:
         """Aligned text. Of more than `most` trials, the first and last ten."""
         if not self:
-            return "[]"
+            return f"[] ({self.why_empty})" if self.why_empty else "[]"
         return aligned(self._cells(most))
 
     def html(self, most: int | None = None, marked: Trial | None = None) -> str:
@@ -63,6 +82,16 @@ def aligned(rows: Sequence[Sequence[str]], justify: Callable[[str, int], str] = 
     return "\n".join("  ".join(map(justify, row, widths, strict=True)).rstrip() for row in rows)
 
 
-def own_column(key: str, taken: Container[str]) -> str:
-    """The column for a trial's id, status or error. The user's names come first."""
-    return own_column(f"trial_{key}", taken) if key in taken else key
+def note(trial: Trial) -> str:
+    """What a reader of a trial's row would not otherwise know."""
+    remarks = {
+        f"mean of {trial.repeats}": trial.repeats > 1,
+        "outside the space": trial.outside,
+        f"lacks {', '.join(trial.missing)}": trial.missing,
+    }
+    return "; ".join(remark for remark, applies in remarks.items() if applies)
+
+
+def own_column(key: str, taken: Container[str], prefix: str = "trial") -> str:
+    """The column for something that is not a variable or an outcome, whose names come first."""
+    return own_column(f"{prefix}_{key}", taken, prefix) if key in taken else key

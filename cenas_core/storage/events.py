@@ -1,65 +1,20 @@
 """The facts that a search consists of. They are the journal's format, which docs/reliability.md describes."""
 
-import re
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-import attrs
 import msgspec
 import numpy as np
 
-from cenas_core.problem.definition import Limits, Problem, Values
-from cenas_core.problem.space import Params, unknown
-from cenas_core.problem.variables import Array, Choice, Integer, Real, Variable
+from cenas_core.problem.definition import Values
+from cenas_core.problem.space import Params
+from cenas_core.problem.variables import Array
+from cenas_core.storage.declaration import KINDS, Declaration, Step, variable_from  # noqa: F401
 
-FORMAT = 1
+FORMAT = 2
 MAX_COUNT = 100_000  # trials in one ask_many, and repeats of one point
-KINDS: dict[str, Any] = {"real": Real, "integer": Integer, "choice": Choice}
 
-
-class Declaration(msgspec.Struct):
-    """A problem and a strategy as plain data. Formulas appear by name only."""
-
-    space: dict[str, dict[str, Any]]
-    objectives: dict[str, str]
-    known: list[str]
-    constraints: dict[str, Limits]
-    strategy: str
-    canonical: bool = False
-
-    @classmethod
-    def of(cls, problem: Problem, strategy: object) -> Declaration:
-        space = {
-            name: {"type": type(variable).__name__.lower(), **attrs.asdict(variable, filter=lambda f, _: f.init)}
-            for name, variable in problem.space.variables.items()
-        }
-        text = f"{_describe(strategy)} v{getattr(strategy, 'version', 1)}"
-        return cls(space, problem.objectives, list(problem.known), problem.constraints, text, bool(problem.canonical))
-
-    @property
-    def strategy_name(self) -> str:
-        return self.strategy.partition("(")[0]
-
-    def problem(self) -> Problem:
-        """The problem as a reader of results needs it: every outcome is a recorded value."""
-        space = {name: variable_from(fields) for name, fields in self.space.items()}
-        return Problem(space, self.objectives, constraints=dict.fromkeys(self.known, (None, None)) | self.constraints)
-
-
-def variable_from(fields: Mapping[str, Any]) -> Variable:
-    """A variable from plain data, such as {"type": "real", "low": 0, "high": 1}."""
-    options = dict(fields)
-    if not isinstance(kind := options.pop("type", None), str) or kind not in KINDS:
-        raise unknown("type", kind, KINDS)
-    return KINDS[kind](**options)
-
-
-def _describe(value: object) -> str:
-    """Like repr, but the same in every process."""
-    if attrs.has(type(value)):
-        options = (f"{f.name}={_describe(getattr(value, f.name))}" for f in attrs.fields(type(value)))  # type: ignore[arg-type]
-        return f"{type(value).__name__}({', '.join(options)})"
-    return getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+|(?<=<)(\w+\.)+", "", repr(value))
+type Info = dict[str, Any] | None
+type Stats = dict[str, float | Literal["inf", "-inf", "nan"]]
 
 
 class Packed(msgspec.Struct, array_like=True, gc=False):
@@ -70,7 +25,7 @@ class Packed(msgspec.Struct, array_like=True, gc=False):
     data: bytes
 
     @classmethod
-    def of(cls, value: Any) -> Packed:
+    def of(cls, value: Any) -> Self:
         array = np.asarray(value)
         if array.dtype.kind not in "fiub":
             raise TypeError(f"a strategy's note holds numbers and arrays of numbers, not {value!r:.80}")
@@ -85,6 +40,8 @@ class Point(msgspec.Struct, omit_defaults=True, gc=False):
     params: Params
     known: Values = {}
     slot: int = -1  # its row in the strategy's proposal
+    outside: bool = False  # beyond the bounds or off a grid
+    partial: bool = False  # enqueued with only some of its variables
 
 
 class _Event(msgspec.Struct, tag=str.lower, omit_defaults=True, gc=False):
@@ -100,12 +57,26 @@ class Declare(_Event):
     computed: dict[int, Values] = {}  # new formulas, at the trials so far
 
 
+class Upgrade(_Event):
+    """What follows is in a later format than the journal began in."""
+
+    format: int
+
+
 class Propose(_Event):
     """A batch of points, which wait to be asked."""
 
     points: list[Point]
     note: dict[str, Packed] = {}
-    stats: dict[str, float | Literal["inf", "-inf", "nan"]] = {}
+    stats: Stats = {}
+
+
+class Hold(_Event):
+    """Points with some variables held. They are asked on the same line, ahead of all that wait."""
+
+    points: list[Point]
+    stats: Stats = {}
+    enqueued: int | None = None  # the place in the queue of the entry that this uses up; without one it is a batch
 
 
 class Enqueue(_Event):
@@ -120,16 +91,65 @@ class Ask(_Event):
     owner: str | None = None
 
 
+class Add(_Event):
+    """A trial from elsewhere. Its result follows in the same transaction."""
+
+    id: int
+    point: Point
+
+
+class Amend(_Event):
+    """What was really made for a pending trial. Its result follows in the same transaction."""
+
+    id: int
+    point: Point
+
+
+class Report(_Event):
+    id: int
+    step: Step
+    values: Values
+    info: Info = None
+    seconds: float | None = None
+
+
 class Tell(_Event):
     id: int
+    values: dict[str, float | None]  # None for an outcome that is not measured yet
+    info: Info = None
+    seconds: float | None = None
+
+
+class Fill(_Event):
+    """Measurements that a done trial lacked."""
+
+    id: int
     values: Values
-    info: dict[str, Any] | None = None
+    info: Info = None
+    seconds: float | None = None
 
 
 class Fail(_Event):
     id: int
     error: str
-    info: dict[str, Any] | None = None
+    info: Info = None
+    seconds: float | None = None
+    step: Step | None = None  # at which it diverged
+
+
+class Stop(_Event):
+    """Ends a trial early. It is no failure, and no result."""
+
+    id: int
+    forecast: Values  # of its last step
+    reason: str | None = None  # None where the stopping rule decided
+    info: Info = None
+    seconds: float | None = None
+
+
+class Cancel(_Event):
+    id: int
+    reason: str
 
 
 class Release(_Event):
@@ -138,7 +158,13 @@ class Release(_Event):
 
 
 class Reopen(_Event):
-    """Takes back a failure that was not the point's: the trial is pending again, and released."""
+    """Takes back a failure or a cancellation: the trial is pending again, and released."""
+
+    id: int
+
+
+class Correct(_Event):
+    """Takes back how a trial ended, and keeps its curve. The right result follows in the same transaction."""
 
     id: int
 
@@ -155,11 +181,11 @@ class Withdraw(_Event):
     error: str
 
 
-class Add(_Event):
-    """A trial from elsewhere. Its result follows on the same line."""
-
-    id: int
-    point: Point
+class More(_Event):
+    """Ends a line whose transaction goes on in the next. Only the journal sees it."""
 
 
-Event = Declare | Propose | Enqueue | Ask | Tell | Fail | Release | Reopen | Retract | Withdraw | Add
+Asking = Propose | Hold | Enqueue | Ask | Add | Release
+Ending = Amend | Report | Tell | Fill | Fail | Stop | Cancel | Withdraw
+Undoing = Reopen | Correct | Retract
+Event = Declare | Upgrade | Asking | Ending | Undoing

@@ -60,7 +60,7 @@ def test_the_fixture_and_the_manual_cover_every_event():
 
 def test_a_newer_format_asks_for_an_upgrade(path):
     declare = json.loads(path.read_bytes().splitlines()[0])["events"][0]
-    for newer in (declare | {"format": 2}, {"type": "begin", "format": 2}):
+    for newer in (declare | {"format": 3}, {"type": "begin", "format": 3}):
         path.write_bytes(fuzz.seal([[newer]]))
         with pytest.raises(ValueError, match=r"line 1: .*upgrade cenas"):
             reopen(path)

@@ -134,8 +134,8 @@ def test_enqueue_counts_tuples_and_tells_true_from_one(make):
 
 def test_add_many_is_all_or_nothing(make):
     opt = make()
-    with pytest.raises(ValueError, match="outside"):
-        opt.add_many([({"x": 1}, 1), ({"x": 11}, 1)])
+    with pytest.raises(ValueError, match="unknown variable 'y'"):
+        opt.add_many([({"x": 1}, 1), ({"y": 2}, 1)])
     assert opt.trials == []
     added = opt.add_many([({"x": 1}, 4, {"by": "hand"}), ({"x": 2}, None)])
     assert [(t.status, t.values, t.info) for t in added] == [("done", {"f": 4}, {"by": "hand"}), ("failed", {}, {})]

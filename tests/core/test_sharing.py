@@ -10,7 +10,7 @@ import filelock
 import pytest
 
 from cenas_core import Exhausted, Integer, Optimizer, read_journal
-from cenas_core.storage import journal
+from cenas_core.storage import locks
 
 
 def reopen(path):
@@ -155,7 +155,7 @@ def test_locked_keeps_other_writers_out_between_calls(tmp_path):
 
 def test_a_long_wait_for_the_lock_is_explained(tmp_path, monkeypatch):
     opt = reopen(tmp_path / "j")
-    monkeypatch.setattr(journal, "PATIENCE", 0.01)
+    monkeypatch.setattr(locks, "PATIENCE", 0.01)
     with filelock.FileLock(tmp_path / "j.lock"), ThreadPoolExecutor(1) as pool:
         monkeypatch.setattr(journal.warnings, "warn", lambda message, **_: pytest.fail(message))
         with pytest.raises(pytest.fail.Exception, match=r"still waiting for .*j\.lock"):
@@ -176,7 +176,7 @@ def test_only_the_trials_of_a_dead_run_are_taken_back(tmp_path):
 def test_a_busy_run_seldom_looks_for_dead_ones_but_always_before_it_ends(tmp_path, monkeypatch, budget):
     one, other, looks = reopen(tmp_path / "j"), reopen(tmp_path / "j"), []
     monkeypatch.setattr(time, "monotonic", lambda: 0)
-    monkeypatch.setattr(journal.Journal, "is_present", lambda *_: looks.append(None) or len(looks) != 2)
+    monkeypatch.setattr(locks.FileLocks, "is_present", lambda *_: looks.append(None) or len(looks) != 2)
     with one.lease() as dying, other.lease() as lease:
         dying.ask(1)
         assert [lease.ask(1, budget)[0].id for _ in range(60)] == [*range(1, 60), 0]
@@ -189,4 +189,4 @@ def test_a_run_that_holds_no_trial_ends_without_the_lock(tmp_path, monkeypatch):
     opt = reopen(tmp_path / "j")
     with opt.lease() as lease:
         opt.tell(lease.ask(1)[0], 1)
-        monkeypatch.setattr(journal.Journal, "lock", lambda _: pytest.fail("it would wait for a suspended process"))
+        monkeypatch.setattr(locks.FileLocks, "writer", lambda _: pytest.fail("it would wait for a suspended process"))

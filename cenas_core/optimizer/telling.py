@@ -1,0 +1,174 @@
+"""What a user says about a trial, checked and turned into events. Nothing here records them."""
+
+import math
+import operator
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import attrs
+
+from cenas_core.plain import as_info, finite, whole_number
+from cenas_core.problem.definition import Problem, Values
+from cenas_core.problem.space import Params
+from cenas_core.storage import events as ev
+from cenas_core.storage.declaration import MAX_STEPS
+from cenas_core.storage.ledger import Ledger
+from cenas_core.storage.points import point_key
+from cenas_core.trial import Trial
+
+type Measured = Mapping[str, float | None]
+
+
+@attrs.frozen
+class Remarks:
+    """What may come with any result."""
+
+    info: ev.Info = None
+    seconds: float | None = None
+
+    @classmethod
+    def of(cls, info: Mapping[str, Any] | None, seconds: Any = None) -> Self:
+        if seconds is not None and (seconds := finite(seconds, "seconds")) < 0:
+            raise ValueError(f"seconds must be the time that the trial has taken, not {seconds}")
+        return cls(as_info(info), seconds)
+
+
+def find(ledger: Ledger, trial: Trial | int) -> Trial:
+    if isinstance(trial, Trial):
+        if trial.search != ledger.search:
+            raise ValueError(f"trial {trial.id} is from another optimizer; use add(trial.params, values)")
+        found = ledger.trial(trial.id)
+        if found is not trial and point_key(found.asked) != point_key(trial.asked):
+            raise ValueError(f"trial {trial.id} is from a copy of this journal; use add(trial.params, values)")
+        return found
+    if isinstance(trial, bool) or not hasattr(trial, "__index__"):
+        raise TypeError(f"give the Trial that ask returned, or its id, not {trial!r:.80}; add() takes params")
+    return ledger.trial(operator.index(trial))
+
+
+def find_all(ledger: Ledger, trials: Trial | int | Iterable[Trial | int]) -> list[int]:
+    """The ids of one trial or of several, each once."""
+    several = isinstance(trials, Iterable) and not isinstance(trials, str | Mapping)
+    given: Any = trials if several else [trials]
+    return list(dict.fromkeys(find(ledger, trial).id for trial in given))
+
+
+def point(problem: Problem, params: Mapping[str, Any], strict: bool) -> ev.Point:
+    """Unless `strict`, it may lie outside the space, and is kept as it is."""
+    checked = problem.point(params, strict)
+    known = problem.compute(checked)
+    if not all(map(math.isfinite, known.values())):
+        raise ValueError(f"a known formula is not finite at {checked}: {known}")
+    outside = not strict and checked not in problem.space
+    for name in problem.space.far_outside(checked) if outside else ():
+        variable: Any = problem.space.variables[name]
+        warnings.warn(
+            f"{name} = {checked[name]} is far outside [{variable.low}, {variable.high}]. It is kept as it is; "
+            "if it is a typing mistake, call correct(trial, params=...)",
+            skip_file_prefixes=(__file__.rpartition("telling")[0],),
+        )
+    return ev.Point(checked, known, outside=outside)
+
+
+def amendment(problem: Problem, trial: Trial, made: Mapping[str, Any]) -> list[ev.Amend]:
+    """The event for what was really made, if that is news. Variables that `made` omits are as they were."""
+    space = problem.space
+    changed = space.check_some(made, strict=False)
+    before = trial.params
+    params: Params = {}
+    for name in space.parents_first:
+        if name in changed:
+            params[name] = changed[name]
+        elif name in before and space.exists(name, params):
+            params[name] = before[name]
+    if point_key(params) == point_key(before) and problem.known.keys() <= trial.known.keys():
+        return []
+    return [ev.Amend(trial.id, point(problem, params, strict=False))]
+
+
+def measured(values: Measured) -> Values:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def divergence(values: Measured) -> str | None:
+    """Why these values fail a trial, if they do."""
+    return next((f"{name} is {value}" for name, value in measured(values).items() if not math.isfinite(value)), None)
+
+
+def result(id: int, values: Measured, remarks: Remarks) -> ev.Tell | ev.Fail:
+    if error := divergence(values):
+        return ev.Fail(id, error, remarks.info, remarks.seconds)
+    return ev.Tell(id, dict(values), remarks.info, remarks.seconds)
+
+
+def require_outcomes(ledger: Ledger, trial: Trial, values: Measured) -> None:
+    """Another optimizer may have declared more outcomes since this one was made."""
+    if any(name not in values and name not in trial.known for name in ledger.problem.outcomes):
+        raise ValueError(f"this journal now needs {ledger.problem.outcomes}; open it again")
+
+
+def late_measurements(trial: Trial, values: Measured) -> Values:
+    """Those that the trial lacks. It may be told the others again, but not differently."""
+    before, given = trial.values, measured(values)
+    for name, value in given.items():
+        if name in before and not math.isclose(value, before[name], rel_tol=1e-12):
+            raise ValueError(
+                f"trial {trial.id} has {name} = {before[name]!r} already, and lacks only {list(trial.missing)}; "
+                f"to change that to {value!r}, correct it"
+            )
+    return {name: value for name, value in given.items() if name not in before}
+
+
+def corrected_values(problem: Problem, trial: Trial, values: Any) -> Measured:
+    """The trial's values with these changes. A name that is left out stays, and None takes a measurement away."""
+    changes = problem.read(values, partial=trial.status == "done")
+    named = values.keys() if hasattr(values, "keys") else changes.keys()
+    return dict.fromkeys(problem.told) | (trial._values or {}) | {name: changes[name] for name in named}
+
+
+def next_step(step: Any, last: int, steps: int | None) -> int:
+    """The step of a report that follows one at `last`."""
+    step = whole_number(step, "step, which counts from 1,", 1, steps or MAX_STEPS)
+    if step <= last:
+        raise ValueError(
+            f"step {step} must come after step {last}, which is reported already. "
+            "To start the trial again from its first step, release it"
+        )
+    return step
+
+
+def history(
+    problem: Problem,
+    id: int,
+    point: ev.Point,
+    values: Any,
+    curve: Mapping[Any, Any] | None,
+    remarks: Remarks,
+    steps: int | None,
+) -> list[ev.Event]:
+    """What became of a trial from elsewhere. One that was stopped at a known step is left pending, for a forecast."""
+
+    def read(given: Any, partial: bool) -> Measured:
+        if point.known and isinstance(given, Mapping):  # another search's trial.values hold the known ones too
+            given = {name: v for name, v in given.items() if not (name in point.known and v == point.known[name])}
+        return problem.read(given, partial)
+
+    events: list[ev.Event] = []
+    numbered = {next_step(step, 0, steps): given for step, given in (curve or {}).items() if step is not None}
+    for step, given in sorted(numbered.items()):
+        reported = read(given, partial=True)
+        if not (error := divergence(reported)):
+            events.append(ev.Report(id, step, measured(reported)))
+        elif values is None:
+            return [*events, ev.Fail(id, f"{error} at step {step}", remarks.info, remarks.seconds, step)]
+    if values is not None:
+        return [*events, result(id, read(values, partial=False), remarks)]
+    if curve is None:
+        return [ev.Fail(id, "failed elsewhere", remarks.info, remarks.seconds)]
+    if events:
+        return events
+    last = read(curve[None], partial=True) if None in curve else {}
+    if error := divergence(last):
+        return [ev.Fail(id, error, remarks.info, remarks.seconds)]
+    return [ev.Stop(id, measured(last), None, remarks.info, remarks.seconds)]
