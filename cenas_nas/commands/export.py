@@ -1,95 +1,61 @@
 """A trained model as files that run without cenas."""
 
-import json
-import logging
 import os
-import warnings
 from pathlib import Path
-from typing import Any
 
 import attrs
-import onnxscript  # noqa: F401  (torch.onnx needs it, and a failure here comes with the command that installs it)
-import torch
-from torch import Tensor, nn
 
-from cenas_core.files import write_whole, written_aside
-from cenas_nas.data import pictures
-from cenas_nas.data.prepared import Description
+from cenas_core.results.table import aligned
+from cenas_nas.data.split import PARTS
 from cenas_nas.runs.folder import Folder
-from cenas_nas.runs.models import Model, find
+from cenas_nas.runs.models import find
+from cenas_nas.shipping.bundle import Bundle, build, require_free, write
+from cenas_nas.shipping.card import INT8, ONNX
+from cenas_nas.shipping.nodes import OPSET
+from cenas_nas.shipping.text import class_table, in_bytes, missed_classes, printable
 from cenas_nas.spaces.cells.cell import KINDS
-from cenas_nas.spaces.cells.network import Network
-
-
-class Normalised(nn.Module):
-    """A network that takes N×C×H×W images with values from 0 to 1."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, network: Network, data: Description) -> None:
-        super().__init__()
-        self.network = network
-        self.register_buffer("mean", torch.tensor(data.mean).view(-1, 1, 1))
-        self.register_buffer("std", torch.tensor(data.std).view(-1, 1, 1))
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.network((images - self.mean) / self.std)
 
 
 def export(
-    run: str | os.PathLike[str], model: str | int = "best", *, to: str | os.PathLike[str], data: str | None = None
+    run: str | os.PathLike[str],
+    model: str | int = "best",
+    *,
+    to: str | os.PathLike[str],
+    data: str | None = None,
+    int8: bool = False,
 ) -> Path:
-    """Writes model.onnx, model.pt2, model.json and preprocess.py into the folder `to`.
+    """Writes model.onnx, model.pt2, model.json and preprocess.py into the folder `to`, and with `int8` model.int8.onnx.
 
     `data` names the data set, in a run that had several.
     """
     folder, target = Folder.open(Path(run).expanduser()), Path(to).expanduser()
+    require_free(target, int8)
     found, network = find(folder, model, data)
-    description = next(task.data for task in folder.design.tasks if task.name == found.data)
-    files = [target / name for name in ("model.onnx", "model.pt2", "preprocess.py")]
-    if not _is_export(target) and (taken := [path for path in (*files, target / "model.json") if path.exists()]):
-        raise ValueError(f"{taken[0]} exists and is not from an earlier export. Choose another folder.")
-    card = json.dumps(_card(found, network, description), indent=2, ensure_ascii=False)
-    example, batch = torch.zeros(2, *description.shape), {0: torch.export.Dim("batch")}
-    program = torch.export.export(Normalised(network, description).eval(), (example,), dynamic_shapes=[batch])
-    onnx = _to_onnx(program)
-    onnx.model.metadata_props["model.json"] = card
-    write_whole(target / "model.json", card.encode())
-    with written_aside(files[0]) as aside:
-        onnx.save(aside, external_data=False)
-    with written_aside(files[1]) as aside:
-        torch.export.save(program, aside, extra_files={"model.json": card})
-    write_whole(files[2], Path(pictures.__file__).read_bytes())
-    metric = folder.design.metric
-    print(f"Trial {found.id}, {found.params:,} parameters, test {metric} {found.test[metric]:.2%}: {target}")
+    task = [task.name for task in folder.design.tasks].index(found.data)
+    parts, metric = {part: folder.images(task, part) for part in PARTS}, folder.design.metric
+    bundle = build(network, network.plan.image[1:], parts, metric, int8)
+    facts = {"id": found.id, "data": found.data, "params": found.params, "macs": found.macs}
+    facts |= {"genotype": {kind: found.genotype.edges(kind) for kind in KINDS}, "plan": attrs.asdict(network.plan)}
+    write(bundle, facts | {"pretrained": None, "val": found.val, "test": found.test}, target)
+    print(f"Model {found.id}, with {found.params:,} parameters, is in {target}")
+    print(_summary(bundle, metric))
+    print(f"To try it: cenas-nas predict {target} IMAGES")
     return target
 
 
-def _is_export(target: Path) -> bool:
-    return (target / "model.json").is_file() and b'"made_by": "cenas"' in (target / "model.json").read_bytes()
-
-
-def _to_onnx(program: torch.export.ExportedProgram) -> Any:
-    for node in program.graph.nodes:
-        node.meta.pop("stack_trace", None)  # it would put this machine's paths into both files
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        names: dict[str, Any] = {"input_names": ["images"], "output_names": ["logits"]}
-        return torch.onnx.export(program, dynamic_shapes=[{0: "batch"}], dynamo=True, verbose=False, **names)
-
-
-def _card(model: Model, network: Network, data: Description) -> dict[str, Any]:
-    return {
-        "made_by": "cenas",
-        "classes": data.classes,
-        "input": "float32, batch × channels × height × width, from 0 to 1; the model normalises it",
-        "output": "logits, batch × classes",
-        "preprocessing": {"shape": data.shape, "black": data.black, "white": data.white},
-        "genotype": {kind: model.genotype.edges(kind) for kind in KINDS},
-        "plan": attrs.asdict(network.plan),
-        "params": model.params,
-        "macs": model.macs,
-        "val": model.val,
-        "test": model.test,
-    }
+def _summary(bundle: Bundle, metric: str) -> str:
+    classes, exact = bundle.data.classes, bundle.files[ONNX]
+    name = "balanced accuracy" if metric == "balanced_accuracy" else "accuracy"
+    rows = [["file", f"test {name} (95% interval)", "size", "latency"]]
+    for name, file in bundle.files.items():
+        rows.append([name, str(file.test.rate(metric)), in_bytes(len(file.model)), f"{file.latency:.3f} ms"])
+    notes = [f"ONNX opset {OPSET}. The activations of {ONNX} take at most {in_bytes(exact.notes['ram'])}."]
+    warnings = missed_classes(exact.test, classes)
+    if quantised := bundle.files.get(INT8):
+        notes.append(f"{INT8} has {quantised.notes['quantisation']}.")
+        if newly := [
+            printable(classes[label], 30) for label in quantised.test.missed if label not in exact.test.missed
+        ]:
+            warnings += f"\nWarning: {INT8} often misses {', '.join(newly):.200}, which {ONNX} does not."
+    paragraphs = aligned(rows), "\n".join(notes), class_table(exact.test, classes), warnings.strip()
+    return "".join(f"\n{paragraph}\n" for paragraph in paragraphs if paragraph)

@@ -66,9 +66,10 @@ def each[T](function: Callable[[int], T], indices: Sequence[int], threads: int, 
             bar.update(len(chunk))
 
 
-def unreadable(problems: Sequence[str], name: str) -> ValueError:
+def unreadable(problems: Sequence[str], name: str | None = None) -> ValueError:
     listed = "\n  ".join([*problems[:20], *["..."] * (len(problems) > 20)])
-    return ValueError(f"Cannot read {len(problems)} of the images of {name}. Fix or remove:\n  {listed}")
+    images = f"the images of {name}" if name else "the images"
+    return ValueError(f"Cannot read {len(problems)} of {images}. Fix or remove:\n  {listed}")
 
 
 def _named(name: str) -> Source:
@@ -166,7 +167,7 @@ def _folder(root: Path) -> Source:
         raise ValueError(f"{root} holds no images. Give each class a folder, with or without train/val/test above.")
     files, labels, parts = map(list, zip(*found, strict=True))
     items = [as_text(file.relative_to(root).as_posix()) for file in files]
-    name, threads = as_text(root.resolve().name), os.cpu_count() or 1
+    name, threads = as_text(root.resolve().name), os.process_cpu_count() or 1
     return Source(name, items, labels, parts, sorted(set(labels)), files.__getitem__, threads=threads)
 
 

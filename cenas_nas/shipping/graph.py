@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from cenas_nas.data.prepared import Description
-from cenas_nas.shipping.card import usage
+from cenas_nas.shipping.card import CARD, usage
 from cenas_nas.shipping.nodes import IMAGES, Node, serialise
 from cenas_nas.shipping.operators import TRANSLATIONS, Traced, Zeros, as_node
 
@@ -46,7 +46,7 @@ def to_onnx(network: nn.Module, data: Description, size: Sequence[int] | None = 
     model = Normalised(network, data).eval()
     with torch.no_grad(), _Tracer(image) as tracer:
         logits = model(image)
-    metadata = {"model.json": json.dumps(card, ensure_ascii=False, separators=(",", ":"))}
+    metadata = {CARD: json.dumps(card, ensure_ascii=False, separators=(",", ":"))}
     return serialise(as_node(tracer.known(logits)), image.shape[1:], logits.shape[1], metadata)
 
 

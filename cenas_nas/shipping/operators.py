@@ -12,7 +12,7 @@ import numpy as np
 
 from cenas_nas.shipping.nodes import Node, for_each_image, integers, scale_and_shift
 
-type Pair = int | Sequence[int]
+type Pair = int | Sequence[int] | np.ndarray
 
 
 class Traced(NamedTuple):
@@ -245,4 +245,5 @@ TRANSLATIONS: dict[str, Callable[..., Node]] = {
     "pad": pad,
     "getitem": getitem,
     "expand": expand,
-} | dict.fromkeys(["dropout", "dropout2d", "contiguous", "clone", "detach", "float", "to"], _unchanged)
+    **dict.fromkeys(["dropout", "dropout2d", "contiguous", "clone", "detach", "float", "to"], _unchanged),
+}
