@@ -8,6 +8,7 @@ import numpy as np
 
 from cenas_core.evidence import Evidence
 from cenas_core.numerics import dominance
+from cenas_core.numerics.feasibility import require_searchable
 from cenas_core.problem.space import Params
 from cenas_core.problem.variables import Array, Real
 from cenas_core.results.blas import one_thread
@@ -32,6 +33,7 @@ class Driver:
         self.observations, self.strategy, self.seed, self.related = observations, strategy, seed, related
         self.problem = problem = observations.problem
         self._rounds = any(isinstance(variable, Real) for variable in problem.space.variables.values())
+        require_searchable(problem)
         self._start = strategy.start(problem)
         self._source: tuple[Ledger, int] | None = None
 

@@ -75,18 +75,12 @@ class Optimizer(Record):
         return Trials(self._asker.ask(n if n is None else whole_number(n, "n", 0, ev.MAX_COUNT), self._fixed(fixed)))
 
     def _fixed(self, fixed: Named | None) -> Params | None:
-        if fixed is None:
-            return None
-        self.declared.held(fixed)  # raises unless some point can have them all
-        return self.declared.space.check_some(fixed)
+        return None if fixed is None else telling.fixed_values(self.declared, fixed)
 
     def enqueue(self, params: Named, repeats: int = 1) -> None:
         """Asks this point first, until it has that many trials. The strategy chooses any variables that it omits."""
         repeats = whole_number(repeats, "repeats", 0, ev.MAX_COUNT)
-        if not (some := self._fixed(params)):
-            raise ValueError(f"enqueue needs a value for at least one of {self.declared.space.names!r:.300}")
-        whole = some in self.declared.space
-        point = telling.point(self.declared, some, strict=True) if whole else ev.Point(some, partial=True)
+        point = telling.enqueued_point(self.declared, params)
         with self._store.writing() as ledger:
             self._declarer.require_problem(ledger)
             if (count := repeats - ledger.repeats.standing(point.params) - ledger.queue.count(point.params)) > 0:

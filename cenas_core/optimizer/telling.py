@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
@@ -66,9 +67,23 @@ def point(problem: Problem, params: Mapping[str, Any], strict: bool) -> ev.Point
         warnings.warn(
             f"{name} = {checked[name]} is far outside [{variable.low}, {variable.high}]. It is kept as it is; "
             "if it is a typing mistake, call correct(trial, params=...)",
-            skip_file_prefixes=(__file__.rpartition("telling")[0],),
+            skip_file_prefixes=(os.path.dirname(__file__),),
         )
     return ev.Point(checked, known, outside=outside)
+
+
+def fixed_values(problem: Problem, params: Mapping[str, Any]) -> Params:
+    """Values of some of the variables. Raises unless a point can have them all."""
+    problem.held(params)
+    return problem.space.check_some(params)
+
+
+def enqueued_point(problem: Problem, params: Mapping[str, Any]) -> ev.Point:
+    if not (given := problem.space.check_some(params)):
+        raise ValueError(f"enqueue needs a value for at least one of {problem.space.names!r:.300}")
+    if given in problem.space:
+        return point(problem, given, strict=True)
+    return ev.Point(fixed_values(problem, given), partial=True)
 
 
 def amendment(problem: Problem, trial: Trial, made: Mapping[str, Any]) -> list[ev.Amend]:

@@ -138,7 +138,7 @@ class Record:
         point = [number(value, "a reference value") for value in given]
         if len(point) != len(names) or not all(map(math.isfinite, point)):
             raise ValueError(f"the reference needs one finite value for each of {names}; got {reference!r}")
-        return dominance.hypervolume(self._front()[1], problem.signs * point)
+        return dominance.hypervolume(self._front()[1], problem.arrays([dict(zip(names, point, strict=True))])[0][0])
 
     def to_dataframe(self) -> pandas.DataFrame:
         """A row for each trial, and a column for each variable, each outcome, the seconds and each key of `info`."""

@@ -157,7 +157,7 @@ def test_a_long_wait_for_the_lock_is_explained(tmp_path, monkeypatch):
     opt = reopen(tmp_path / "j")
     monkeypatch.setattr(locks, "PATIENCE", 0.01)
     with filelock.FileLock(tmp_path / "j.lock"), ThreadPoolExecutor(1) as pool:
-        monkeypatch.setattr(journal.warnings, "warn", lambda message, **_: pytest.fail(message))
+        monkeypatch.setattr(locks.warnings, "warn", lambda message, **_: pytest.fail(message))
         with pytest.raises(pytest.fail.Exception, match=r"still waiting for .*j\.lock"):
             pool.submit(opt.ask).result()
 
