@@ -1,0 +1,1 @@
+"""Parts of a pretrained timm network, which inherit its weights."""
