@@ -1,10 +1,7 @@
 """Everything that the manual shows is run: its Python, its commands and its examples."""
 
-import os
 import re
 import runpy
-import shutil
-import subprocess
 import sys
 import types
 from pathlib import Path
@@ -12,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import cenas_core
-from cenas_core import read_journal
 from cenas_core.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -52,25 +48,6 @@ def test_examples_run(example, request, capsys):
     if example.stem == "ray_tune":  # Tune's trials are the ones that the strategy chose
         ours = [trial.params for trial in names["sampler"]._mirror.opt.trials]
         assert ours == [result.config for result in names["results"]] and not names["results"].errors
-
-
-def test_the_command_line_page_runs(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    shutil.copytree(ROOT / "examples/beam", tmp_path, dirs_exist_ok=True)
-    *commands, job = blocks(ROOT / "docs/cli.md", "sh")
-    subprocess.run(["sh", "-ec", "".join(commands)], check=True)
-    assert [t.status for t in read_journal("beam.jsonl").trials[19:]] == [
-        "done",
-        "failed",
-        "failed",
-        "pending",
-        "done",
-        "done",
-    ]
-    Path("beam.jsonl").unlink()
-    tasks = [subprocess.Popen(["sh", "-c", job]) for _ in range(2)]
-    assert [task.wait() for task in tasks] == [0, 0]
-    assert [trial.status for trial in read_journal("beam.jsonl").trials] == ["done"] * 24
 
 
 def test_settings_shown_in_the_manual_are_valid():

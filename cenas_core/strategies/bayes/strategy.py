@@ -1,4 +1,4 @@
-"""Bayesian optimization by expected gain in hypervolume, which hands a long continuous search over to s*ACM-ES."""
+"""Bayesian optimization by expected improvement, which hands a long continuous search over to s*ACM-ES."""
 
 from collections.abc import Mapping
 from typing import ClassVar
@@ -6,121 +6,125 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
+from cenas_core.evidence import Evidence
 from cenas_core.numerics import dominance
 from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
-from cenas_core.strategies.bayes.candidates import best_candidate, first_design
-from cenas_core.strategies.bayes.features import Features
-from cenas_core.strategies.bayes.forecast import Forecast
+from cenas_core.strategies.bayes import design, handover, training
+from cenas_core.strategies.bayes.acquisition import Acquisition
+from cenas_core.strategies.bayes.models import Models
+from cenas_core.strategies.bayes.search import Maximiser
+from cenas_core.strategies.bayes.tuning import Tuning
 from cenas_core.strategies.cma.saacmes import SAACMES
 from cenas_core.strategies.cma.search import Descent
-from cenas_core.strategy import History, Points, Proposal, Results
+from cenas_core.strategy import History, Proposal, Results
+from cenas_core.surrogates.failures import penalties_as_failures
+from cenas_core.surrogates.gp.features import Features
 
-TRAINING = 200  # the most results that the models learn from, which bounds the time of an ask
-HUGE = 1e100  # values are clipped to this, so that their squares are finite
-PENDING = 64  # the most pending trials that they allow for
-FRONT = 500  # the most points of the front that targets are placed by
+PENDING = 64  # the most pending trials that the models allow for
+RECENT = 500  # the most trials that the emptiest place is measured from
+APART = 0.02, 2e-4  # the least distance from a pending trial and from a result, as shares of a range
 
 
 @attrs.frozen(eq=False)
 class State:
-    problem: Problem
     features: Features
-    settings: Mapping[str, Array] = attrs.field(factory=dict)  # of each model, and the result at which they were tuned
-    search: Descent | None = None  # after the handover
+    latents: Mapping[str, Array] = attrs.field(factory=dict)  # each model's hyperparameters
+    tuned_at: int = 0  # the number of results when they were last tuned
+    descent: Descent | None = None  # after the handover
 
 
 @attrs.frozen(kw_only=True)
 class Bayes:
-    """The default: any space, any number of objectives, limits, failures, noise and parallel workers."""
+    """The default: any space, any number of objectives, constraints, failures, noise and parallel workers."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
+    tuning: ClassVar[Tuning] = Tuning()
     first_points: int = options.whole(3, low=3)
     handover: bool = options.one_of(True, False)
 
     def start(self, problem: Problem) -> State:
-        return State(problem, Features(problem))
+        return State(Features(problem, self.tuning))
 
     def propose(self, state: State, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
-        if state.search:
-            return SAACMES().propose(state.search, history, pending, n, rng)
-        if len(history) + len(pending) < self.first_points:
-            return Proposal(first_design(history.problem.space, max(self.first_points, n), rng))
-        if (~history.failed).sum() < 3:
+        if state.descent:
+            return SAACMES().propose(state.descent, history, pending, n, rng)
+        if self.handover and handover.is_due(history):
+            elite = handover.Elite(history)
+            if elite.is_quiet:
+                return _hand_over(elite, history, pending, n, rng)
+            if len(probe := history.admit(elite.probe(pending, rng), 1)[0]):
+                return Proposal(probe)
+
+        problem = history.problem
+        evidence, *related = (penalties_as_failures(e, problem) for e in (history.evidence, *history.related))
+        lacking = self.first_points + self.tuning.extra_first - len(evidence) - len(pending)
+        if (lacking > 0 or not history.fixed) and len(X := design.openings(history, related)):
+            return Proposal(X)
+        if lacking > 0:
+            return Proposal(design.first_design(history, max(lacking, n), self.tuning, rng))
+        if _tell_points_apart(evidence, problem):
+            return self._most_promising(state, history, evidence, related, pending[-PENDING:], rng)
+        if n > PENDING:
             return Proposal(history.sample(n, rng))
-        if self.handover and _outgrown(history):
-            return _hand_over(history, pending, n, rng)
-        return _most_promising(state, history, pending, rng)
+        return Proposal(design.emptiest(history, np.vstack([evidence.X[-RECENT:], pending[-RECENT:]]), rng))
+
+    def _most_promising(
+        self,
+        state: State,
+        history: History,
+        evidence: Evidence,
+        related: list[Evidence],
+        pending: Array,
+        rng: np.random.Generator,
+    ) -> Proposal:
+        problem = history.problem
+        leaders = training.leading_rows(evidence, problem, rng)
+        seen = evidence[training.training_rows(evidence, leaders, problem)]
+        # Tuning is the costly step, and few new results change little.
+        retune = len(evidence) >= state.tuned_at + min(state.tuned_at / 12, 20)
+        models = Models(state.features, seen, related, pending, state.latents, retune)
+
+        points, front = training.as_points(seen, problem), training.as_points(evidence[leaders], problem)
+        feasible = seen.complete & (points.violation == 0)
+        front_F = front.F[front.violation == 0]
+        acquisition = Acquisition(problem, self.tuning, models, points, feasible, front_F, pending, rng)
+
+        def apart(X: Array) -> Array:
+            crowded = design.distances(X, pending, problem.space, "chebyshev") < APART[0]
+            crowded |= design.distances(X, seen.X, problem.space, "chebyshev") < APART[1]
+            return np.where(crowded, -1e30, acquisition(X))
+
+        rank = dominance.ranks(points.F, points.violation)
+        spread = problem.n_objectives > 1 and len(front_F)
+        parents = seen.X[rank == 0] if spread else seen.X[np.argsort(rank, kind="stable")[[0, 0, 0, 1, 2]]]
+        X = Maximiser(apart, history, rng).best(parents, seen.X[rank <= 1], self.tuning.rounds)
+        return Proposal(X, models.tuned | ({"tuned at": len(evidence)} if retune else {}))
 
     def update(self, state: State, results: Results) -> State:
-        note = results.note or {}
-        search = state.search
-        if search is None and "handover" in note:
-            search = SAACMES().start_at(state.problem, *note["handover"])
-        if search is None:
-            return attrs.evolve(state, settings={**state.settings, **note})
-        ours = "samples" not in note  # a late trial from before the handover joins as an added point
-        return attrs.evolve(
-            state, search=SAACMES().update(search, attrs.evolve(results, note=None) if ours else results)
-        )
+        note, descent = dict(results.note or {}), state.descent
+        if descent is None and "handover" in note:
+            descent = SAACMES().start_at(state.features.problem, *note["handover"])
+        if descent is None:
+            tuned_at = int(note.pop("tuned at", state.tuned_at))
+            return attrs.evolve(state, latents={**state.latents, **note}, tuned_at=tuned_at)
+        if "samples" not in note:  # a late trial from before the handover joins as an added point
+            results = attrs.evolve(results, note=None)
+        return attrs.evolve(state, descent=SAACMES().update(descent, results))
 
 
-def _most_promising(state: State, history: History, pending: Array, rng: np.random.Generator) -> Proposal:
-    problem, violation = history.problem, history.violation
-    leaders = np.flatnonzero(violation == violation.min())
-    leaders = rng.permutation(leaders[dominance.nondominated(history.F[leaders])])[:FRONT]
-    seen = _tamed(history[_training_rows(history, leaders)])
-
-    tuned = int(state.settings.get("tuned", 0))
-    tune = len(history) >= tuned + min(tuned / 12, 20)  # tuning is the costly step, and few new results change little
-    forecast = Forecast(problem, state.features, seen, pending[-PENDING:], state.settings, tune)
-    front = history.F[leaders[violation[leaders] == 0]]
-    forecast.aim(front.clip(-HUGE, np.nanmax(seen.F, axis=0)), rng)
-
-    rank = dominance.ranks(seen.F, seen.violation)
-    spread = problem.n_objectives > 1 and len(front)
-    parents = seen.X[rank == 0] if spread else seen.X[np.argsort(rank, kind="stable")[[0, 0, 0, 1, 2]]]
-    X = best_candidate(forecast.worth, parents, seen.X[rank <= 1], history, rng)
-    return Proposal(X, forecast.settings | ({"tuned": np.array(len(history))} if tune else {}))
+def _tell_points_apart(evidence: Evidence, problem: Problem) -> bool:
+    """Whether some outcome has enough values for a model, and they are not all level."""
+    outcomes = np.hstack([evidence.Y[:, ~problem.known_F], evidence.G[:, ~problem.known_G]])
+    if not outcomes.shape[1]:
+        outcomes = evidence.Y
+    columns = (column[np.isfinite(column) & ~evidence.failed] for column in outcomes.T)
+    return any(len(values) >= 3 and values.min() < values.max() for values in columns)
 
 
-def _hand_over(history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
+def _hand_over(elite: handover.Elite, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
     """The first generation of s*ACM-ES, around the best point and as wide as the next best lie."""
-    space = history.problem.space
-    best = history.X[history.best(10 + 2 * len(space))]
-    start = np.array([best[0], np.sqrt(((best - best[0]) ** 2).mean(axis=0)) + 1e-4 * space.width])
+    start = np.array([elite.centre, elite.spread])
     proposal = SAACMES().propose(SAACMES().start_at(history.problem, *start), history, pending, n, rng)
     return attrs.evolve(proposal, note={**proposal.note, "handover": start})
-
-
-def _outgrown(history: History) -> bool:
-    """A Gaussian process stalls in a narrow valley, which a covariance matrix learns."""
-    space = history.problem.space
-    coarse = (space.levels > 1) & (space.levels < 1000)
-    continuous = not (coarse | space.conditional | space.categorical).any()
-    return continuous and history.problem.n_objectives == 1 and len(history) >= 200 + 5 * len(space)
-
-
-def _training_rows(history: History, leaders: Array) -> Array:
-    """All results while they are few. Then the newest, some of the front, and those nearest to its first point."""
-    if len(history) <= TRAINING:
-        return np.arange(len(history))
-    space, leaders = history.problem.space, leaders[: TRAINING // 5]
-    offsets = history.X - history.X[leaders[0]]
-    offsets[:, space.categorical] = 0.4 * space.width[space.categorical] * (offsets[:, space.categorical] != 0)
-    distance = offsets**2 @ space.width**-2.0
-    distance[leaders] = distance[-TRAINING // 5 :] = -1
-    distance[np.flatnonzero(~history.failed)[-3:]] = -1  # enough to fit, however many have failed
-    return np.sort(np.argpartition(distance, TRAINING)[:TRAINING])
-
-
-def _tamed(points: Points) -> Points:
-    """With penalty values, such as 1e9 for a diverged run, brought near enough to leave the others their detail."""
-    F, G = points.F.clip(-HUGE, HUGE), points.G.clip(-HUGE, HUGE)
-    for column in F.T:
-        values = column[~points.failed]
-        gaps = [np.unique(some) - values.min() for some in (values, values[:10])]  # the first ones saw the whole space
-        if usual := max(np.quantile(some, 0.75, method="lower") for some in gaps):
-            np.minimum(column, values.min() + 20 * usual, out=column)
-    return Points(points.X, F, G)

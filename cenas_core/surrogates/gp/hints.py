@@ -1,0 +1,37 @@
+"""What is known before the search, as functions that an outcome is expected to follow.
+
+Each hint's coefficient is learnt like any other, so one that misleads loses its say after a few results.
+"""
+
+import numpy as np
+
+from cenas_core.problem.variables import Array
+from cenas_core.surrogates.gp.features import Features, Hint
+from cenas_core.surrogates.gp.model import GaussianProcess
+
+
+def near(features: Features, point: Array, pull: float) -> list[Hint]:
+    """Results get worse with the squared distance from the coordinates of `point` that are not NaN."""
+    space, given = features.problem.space, np.flatnonzero(~np.isnan(point))
+    if not len(given):
+        return []
+    unordered, scale = space.categorical[given], 0.1 * np.sqrt(len(given))
+
+    def distance(X: Array) -> Array:
+        offsets = (X[:, given] - point[given]) / space.width[given]
+        return np.where(unordered, 0.2 * (offsets != 0), offsets.clip(-10, 10) ** 2).sum(axis=1) / scale
+
+    return [Hint(distance, pull)]
+
+
+def declared(features: Features) -> list[Hint]:
+    """The user's guess, and the bounds: people put them around where they expect the optimum."""
+    space, priors = features.problem.space, features.priors
+    continuous = ~space.categorical & ((space.levels == 0) | (space.levels > 10))
+    centre = np.where(continuous & np.isnan(space.guess), space.low + space.width / 2, np.nan)
+    return near(features, centre, priors.centre_pull) + near(features, space.guess, priors.guess_pull)
+
+
+def like(model: GaussianProcess, pull: float) -> Hint:
+    """Results follow those of a related search."""
+    return Hint(model.mean, pull)
