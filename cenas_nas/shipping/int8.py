@@ -35,7 +35,10 @@ class Quantised(NamedTuple):
 
 
 def quantise(model: bytes, calibration: np.ndarray, val: Images, metric: str = "accuracy") -> Quantised:
-    """The first scheme that answers nearly as `model` does, or else the nearest. `calibration` is N×H×W×C bytes."""
+    """The first scheme that shrinks the file and answers nearly as it does. `calibration` is N×H×W×C bytes.
+
+    If there is none, it is the one that changes the fewest answers, of those that shrink the file if any does.
+    """
     exact = logits(open_session(model, threads=0), val.pixels)
     accuracy = Confusion.of(exact, val.labels).rate(metric).value
     changed: dict[Quantised, float] = {}
@@ -43,9 +46,9 @@ def quantise(model: bytes, calibration: np.ndarray, val: Images, metric: str = "
         rounded = logits(open_session(candidate.model, threads=0), val.pixels)
         changed[candidate] = np.mean(rounded.argmax(1) != exact.argmax(1))
         lost = accuracy - Confusion.of(rounded, val.labels).rate(metric).value
-        if lost <= MOST_LOST and changed[candidate] <= MOST_CHANGED:
+        if lost <= MOST_LOST and changed[candidate] <= MOST_CHANGED and len(candidate.model) < len(model):
             return candidate
-    return min(changed, key=changed.__getitem__)
+    return min(changed, key=lambda candidate: (len(candidate.model) >= len(model), changed[candidate]))
 
 
 def _schemes(model: bytes, calibration: np.ndarray) -> Iterator[Quantised]:
@@ -121,14 +124,19 @@ def _weights_only(model: bytes, float_layers: int) -> bytes:
 
 
 def _tidied(graph: onnx.GraphProto, original: bytes) -> bytes:
-    """The original file with this graph in it, less the long names and the notes that quantising left."""
+    """The original file with this graph in it, less the long names, the repeats and the notes that quantising left."""
     names = {INPUT: INPUT, OUTPUT: OUTPUT, "": ""}
 
     def short(name: str) -> str:
         return names.setdefault(name, f"t{len(names)}")
 
+    distinct: dict[bytes, onnx.TensorProto] = {}  # many zero points and scales are equal
     for constant in graph.initializer:
-        constant.name = short(constant.name)
+        bare = numpy_helper.from_array(numpy_helper.to_array(constant))
+        kept = distinct.setdefault(bare.SerializeToString(), bare)
+        kept.name = names[constant.name] = kept.name or short(constant.name)
+    graph.ClearField("initializer")
+    graph.initializer.extend(distinct.values())
     for node in graph.node:
         node.ClearField("name")
         node.input[:], node.output[:] = list(map(short, node.input)), list(map(short, node.output))
