@@ -1,11 +1,12 @@
 """Reading a search: its trials, and the best of them."""
 
+import functools
 import math
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
@@ -30,6 +31,8 @@ from cenas_core.trial import Batch, Trial
 if TYPE_CHECKING:
     import pandas
 
+    from cenas_core.results.estimates import Estimate, Estimates
+
 
 class Record:
     """A view of a search. Each call first reads what has been recorded since the last, and takes no file lock."""
@@ -37,6 +40,7 @@ class Record:
     def __init__(self, journal: Journal | MemoryJournal) -> None:
         self._store = Store(journal)
         self._recorded_observations: Observations | None = None
+        self._estimator: tuple[object, Callable[[], Estimates]] | None = None  # with the results that it is for
 
     def _observations(self, ledger: Ledger) -> Observations:
         if self._recorded_observations is None or self._recorded_observations.problem is not ledger.problem:
@@ -79,15 +83,50 @@ class Record:
     def snapshot(self) -> Snapshot:
         """A copy of the results as they stand, which later ones do not change."""
         with self._store.mutex:
-            return Snapshot(self._store.sync(), self.path)
+            ledger = self._store.sync()
+            return Snapshot(ledger, self.path, self._estimator_of(ledger))
 
     def evidence(self) -> tuple[Evidence, Trials]:
         """A copy of what a model can learn from the search, and the trial of each of its rows."""
         with self._store.mutex:
-            ledger = self._store.sync()
-            observations = self._observations(ledger)
-            evidence = observations.evidence(ledger)
-            return evidence[np.arange(len(evidence))], Trials(ledger.trials[id] for id in observations.ids)
+            return self._evidence(self._store.sync())
+
+    def _evidence(self, ledger: Ledger) -> tuple[Evidence, Trials]:
+        observations = self._observations(ledger)
+        evidence = observations.evidence(ledger)
+        return evidence[np.arange(len(evidence))], Trials(ledger.trials[id] for id in observations.ids)
+
+    def _estimator_of(self, ledger: Ledger) -> Callable[[], Estimates]:
+        """Copies the results as they stand, for models that are only fitted if someone asks."""
+        results = ledger, ledger.revision, len(ledger.ended), len(ledger.filled)
+        if self._estimator is None or self._estimator[0] != results:
+            problem, (evidence, trials) = self._observations(ledger).problem, self._evidence(ledger)
+            modelled = {trial.id: trial.detached() for trial in trials}
+            candidates = [trial.detached() for trial in feasible(ledger)[0] if trial.id in modelled]
+
+            @functools.cache
+            def estimates() -> Estimates:
+                from cenas_core.results.estimates import Estimates  # SciPy's optimizers are slow to import
+
+                return Estimates(problem, evidence, list(modelled.values()), candidates)
+
+            self._estimator = results, estimates
+        return self._estimator[1]
+
+    def estimates(self) -> Estimates:
+        """Models of the outcomes, as the results stand. They are the same under any strategy."""
+        with self._store.mutex:
+            estimator = self._estimator_of(self._store.sync())
+        return estimator()
+
+    def predict(self, params: Mapping[str, Any]) -> dict[str, Estimate]:
+        """Each outcome's true value at these params: its `mean`, and a 90% interval from `low` to `high`."""
+        return self.estimates().predict(params)
+
+    def recommend(self) -> Trial:
+        """The feasible trial that the models think best, or the knee of those. Unlike `best`, it allows for noise."""
+        ranking = self.estimates().ranking()
+        return ranking[0] if ranking else self.knee()
 
     def _front(self) -> tuple[list[Trial], Array]:
         with self._store.mutex:

@@ -1,7 +1,9 @@
 """Which results count, and which of them are best."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
@@ -12,6 +14,9 @@ from cenas_core.problem.variables import Array
 from cenas_core.results.table import Trials
 from cenas_core.storage.ledger import Ledger
 from cenas_core.trial import Trial, brief
+
+if TYPE_CHECKING:
+    from cenas_core.results.estimates import Estimates
 
 
 def _points(ledger: Ledger) -> list[Trial]:
@@ -82,7 +87,8 @@ def front_rows(F: Array) -> list[int]:
 class Snapshot:
     """A copy of a search at one moment, so that all figures of a running one agree."""
 
-    def __init__(self, ledger: Ledger, journal: Path | None) -> None:
+    def __init__(self, ledger: Ledger, journal: Path | None, estimator: Callable[[], Estimates]) -> None:
+        self._estimator = estimator
         self.problem, self.journal = ledger.problem, journal
         self.strategy = ledger.declaration.strategy_name if ledger.declaration else ""
         self.objectives = list(self.problem.objectives)
@@ -99,3 +105,7 @@ class Snapshot:
         self.front = Trials(self.feasible[i] for i in self.front_rows)
         self.knee = self.front[dominance.knee(self.F[self.front_rows])] if self.front else None
         self.why_no_front = self.front.why_empty = "" if self.front else why_no_front(ledger)
+
+    @property
+    def estimates(self) -> Estimates:
+        return self._estimator()
