@@ -16,7 +16,7 @@ from pathlib import Path
 
 from cenas_core import read_journal
 
-FIXTURE = Path(__file__).parents[2] / "tests" / "core" / "journals" / "format-1.jsonl"
+JOURNALS = Path(__file__).parents[2] / "tests" / "core" / "journals"
 ODD = [None, True, -1, 0, 1, 3, 2**63, 10**30, 1e308, -0.5, "", "min", "real", "é\0", "__import__('os')", [], {}, [[]]]
 
 
@@ -64,11 +64,17 @@ def forge(data, rng):
 
 
 def facts(record):
-    return [(repr(trial.params), trial.status, trial.values, trial.info, trial.error) for trial in record.trials]
+    return [(repr(t.params), t.status, t.values, t.curve, t.info, t.error) for t in record.trials]
 
 
 def fuzz(cases, seed, folder):
-    rng, data, path, counts = random.Random(seed), FIXTURE.read_bytes(), Path(folder, "fuzzed.jsonl"), Counter()
+    rng, path = random.Random(seed), Path(folder, "fuzzed.jsonl")
+    journals = [(JOURNALS / name).read_bytes() for name in ("format-1.jsonl", "format-2.jsonl")]
+    return sum((fuzz_one(data, cases // len(journals), rng, path) for data in journals), Counter())
+
+
+def fuzz_one(data, cases, rng, path):
+    counts = Counter()
     lines, beginnings = data.splitlines(keepends=True), []
     for count in range(1, len(lines) + 1):
         path.write_bytes(b"".join(lines[:count]))
@@ -85,7 +91,7 @@ def fuzz(cases, seed, folder):
             counts[f"{spoil.__name__}d and read"] += 1
             if spoil is damage:  # only a last line may go
                 assert facts(record) in beginnings[max(spoilt.rstrip().count(b'{"crc":"') - 2, 0) :]
-            repr(record), repr(record.trials), repr(record.batches), record.front()
+            repr(record), repr(record.trials), repr(record.batches), record.front(), record.spent
             with suppress(ValueError):  # there may be no result
                 record.knee()
         assert path.read_bytes() == spoilt

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.reliability import fuzz, machine
-from cenas_core import Optimizer, Real, read_journal
+from cenas_core import NSGA2, Choice, Integer, Linear, Optimizer, Real, Target, read_journal
 from cenas_core.storage import events
 
 
@@ -38,7 +38,7 @@ def path(tmp_path):
 
 def test_format_1_opens():
     """Every later release must pass this, with the file unchanged."""
-    record = read_journal(fuzz.FIXTURE)
+    record = read_journal(fuzz.JOURNALS / "format-1.jsonl")
     assert " ".join(t.status for t in record.trials) == "done failed done failed failed done done pending"
     assert repr([t.params["kind"] for t in record.trials]) == "['a', None, True, 1, (3, 3), (3, 3), 'a', None]"
     assert record.trials[0].info == {"model": "é.pt"}
@@ -50,9 +50,37 @@ def test_format_1_opens():
     assert record.batches[0].stats["step_size"] == 0.5
 
 
-def test_the_fixture_and_the_manual_cover_every_event():
-    tags = {event.__struct_config__.tag for event in typing.get_args(events.Event)}
-    lines = fuzz.FIXTURE.read_bytes().splitlines()
+def test_an_unfinished_search_of_format_1_goes_on(tmp_path):
+    """The first release wrote the file, and would have gone on with these trials."""
+    path = shutil.copy(fuzz.JOURNALS / "format-1-unfinished.jsonl", tmp_path / "j")
+    before = path.read_bytes()
+    space = {"x": Real(0, 1), "n": Integer(1, 64, log=True), "kind": Choice([None, "a"])}
+    options = {"known": {"size": lambda p: p["n"]}, "constraints": {"size": (None, 50)}, "journal": path}
+    opt = Optimizer(space, {"f": "min"}, strategy=NSGA2(population_size=4), seed=0, **options)
+    assert path.read_bytes() == before
+    assert [(trial.id, trial.params["n"]) for trial in opt.ask_many()] == [(5, 26), (6, 5), (7, 2), (8, 16)]
+    opt.tell(4, [None], params={"x": 0.6})
+    assert path.read_bytes().startswith(before)
+    assert json.loads(path.read_bytes()[len(before) :].splitlines()[0])["events"][0] == {"type": "upgrade", "format": 2}
+    assert [trial.status for trial in read_journal(path).trials[:6]] == ["done"] * 5 + ["pending"]
+
+
+def test_format_2_opens():
+    """Every later release must pass this, with the file unchanged."""
+    record = read_journal(fuzz.JOURNALS / "format-2.jsonl")
+    problem, trials = record.problem, record.trials
+    assert (problem.objectives, problem.known, record.steps) == ({"f": Target(0.25)}, {"size": Linear({"n": 1})}, 4)
+    assert problem.space.variables["x"] == Real(0, 1, step=0.05, guess=0.5)
+    assert problem.space.variables["kind"] == Choice([None, "a"], guess=None)
+    assert " ".join(t.status for t in trials[4:]) == "cancelled cancelled done stopped done done done"
+    assert (trials[6].curve, trials[6].seconds) == ({1: {"f": 0.9}, 4: {"f": 0.3}}, 6)
+    assert (record.best().params["x"], record.best().asked["x"], record.best().values["f"]) == (0.52, 0.7, 0.26)
+    assert (record.spent, trials[10].outside) == (8.5, True)
+
+
+def test_the_fixtures_and_the_manual_cover_every_event():
+    tags = {event.__struct_config__.tag for event in typing.get_args(events.Event | events.More)}
+    lines = [line for path in fuzz.JOURNALS.glob("*.jsonl") for line in path.read_bytes().splitlines()]
     assert {event["type"] for line in lines for event in json.loads(line)["events"]} == tags
     manual = (Path(__file__).parents[2] / "docs" / "reliability.md").read_text()
     assert all(f"| `{tag}` |" in manual for tag in tags)
@@ -119,6 +147,36 @@ def test_a_crash_at_any_byte_of_a_line(path, monkeypatch):
         assert path.read_bytes() == whole
 
 
+def test_a_transaction_of_several_lines_counts_whole_or_not_at_all(path, monkeypatch):
+    monkeypatch.setattr("cenas_core.storage.journal.MAX_LINE", 400)
+    before, follower = path.read_bytes(), read_journal(path)
+    reopen(path).add_many(({"x": i / 20}, i) for i in range(20))
+    whole = path.read_bytes()
+    ends = [end + 1 for end in range(len(before), len(whole) - 1) if whole[end] == ord("\n")]
+    assert len(ends) > 3
+    for end in [*ends, ends[1] + 30]:
+        path.write_bytes(whole[:end])
+        assert values(follower) == [10, 11, 12]
+        with pytest.warns(UserWarning, match="line 8: dropped"):
+            reopen(path)
+        assert path.read_bytes() == before
+    path.write_bytes(whole)
+    assert values(follower) == [10, 11, 12, *range(20)]
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_is_refused(path, monkeypatch, code):
+    def flock(descriptor, operation):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    before = path.read_bytes()
+    for write in (lambda: reopen(path).ask(), reopen(path).lease().__enter__, lambda: reopen(path.with_name("new"))):
+        with pytest.raises(OSError, match=r"no file locks.*local disk"):
+            write()
+    assert (path.read_bytes(), values(read_journal(path))) == (before, [10, 11, 12])
+
+
 def test_a_crash_in_the_first_line_starts_afresh(path):
     path.write_bytes(path.read_bytes()[:50])
     with pytest.warns(UserWarning, match="line 1: dropped"):
@@ -174,7 +232,8 @@ def test_a_full_disk_raises_and_the_same_tell_works_later(path):
     assert values(reopen(path)) == [10, 11, 12, 13]
 
 
-def test_a_failed_sync_is_not_acknowledged(path, monkeypatch):
+@pytest.mark.parametrize("within", ["locked", "transaction"])
+def test_a_failed_sync_is_not_acknowledged(path, monkeypatch, within):
     def fsync(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")  # where NFS reports it
 
@@ -182,8 +241,9 @@ def test_a_failed_sync_is_not_acknowledged(path, monkeypatch):
     trial = opt.ask()
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
-        with pytest.raises(OSError, match="No space"):
+        with pytest.raises(OSError, match="No space"), getattr(opt, within)():
             opt.tell(trial, 13)
+    assert trial.status == "pending"
     opt.tell(trial, 13)
     assert values(reopen(path)) == [10, 11, 12, 13]
 

@@ -121,3 +121,14 @@ def test_a_forgotten_variable_can_be_added_after_the_first_trials_raised(tmp_pat
     with pytest.raises(RuntimeError, match="KeyError: 'y'"):
         search({"x": Real(0, 1)})
     assert sum(trial.status == "done" for trial in search({"x": Real(0, 1), "y": Real(0, 1)}).trials) == 4
+
+
+def test_another_strategy_is_declared_only_by_an_ask(reopen):
+    running = reopen(strategy="nsga2")
+    first = running.ask()
+    teller = reopen(strategy="bayes")
+    teller.tell(first.id, [1, 1])
+    assert running.ask().batch == first.batch
+    teller.ask()
+    with pytest.raises(ValueError, match="changed this journal's declaration"):
+        running.ask()
