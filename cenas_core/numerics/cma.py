@@ -66,11 +66,13 @@ class Gaussian:
 
     @classmethod
     def unpack(cls, packed: Array) -> Gaussian:
-        n = int(packed[0])
+        (size, sigma, age), rest = packed[:3], packed[3:]
+        n = int(size)
+        vectors, triangle = np.split(rest, [3 * n])
+        mean, p_sigma, p_c = vectors.reshape(3, n)
         A = np.zeros((n, n), order="F")
-        A[np.tri(n, dtype=bool)] = packed[3 + 3 * n :]
-        mean, p_sigma, p_c = packed[3 : 3 + 3 * n].reshape(3, n)
-        return cls(mean, float(packed[1]), A, p_sigma, p_c, int(packed[2]))
+        A[np.tri(n, dtype=bool)] = triangle
+        return cls(mean, float(sigma), A, p_sigma, p_c, int(age))
 
     def pack(self) -> Array:
         """As one vector, for a note."""
@@ -102,22 +104,31 @@ class Gaussian:
     def updated(self, X: Array, r: Rates) -> Gaussian:
         """After a generation, whose points are sorted best first. They need not come from this distribution."""
         n = len(self.mean)
-        Z = self.whiten(X)
-        length = np.maximum(np.sqrt((Z * Z).sum(axis=1)), 1e-10)
-        limited = np.minimum(length, math.sqrt(n) + 2)  # a point from elsewhere counts as a long but likely step
-        Z *= (limited / length)[:, None]
+        Z, lengths = self._limited_steps(X)
         Y = Z @ self.A.T
         z_w, y_w = r.w[: r.mu] @ Z[: r.mu], r.w[: r.mu] @ Y[: r.mu]  # (41)
+        mean = self.mean + self.sigma * y_w  # (42)
+
         p_sigma = (1 - r.c_sigma) * self.p_sigma + math.sqrt(r.c_sigma * (2 - r.c_sigma) * r.mu_eff) * z_w  # (43)
-        path = math.sqrt(p_sigma @ p_sigma) / (math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n)))
+        expected_length = math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n))  # of a standard normal vector
+        path = math.sqrt(p_sigma @ p_sigma) / expected_length
         sigma = self.sigma * math.exp(min(1, r.c_sigma / r.d_sigma * (path - 1)))  # (44)
-        h = path / math.sqrt(1 - (1 - r.c_sigma) ** (2 * self.age + 2)) < 1.4 + 2 / (n + 1)
-        p_c = (1 - r.c_c) * self.p_c + h * math.sqrt(r.c_c * (2 - r.c_c) * r.mu_eff) * y_w  # (45)
+
+        h_sigma = path / math.sqrt(1 - (1 - r.c_sigma) ** (2 * self.age + 2)) < 1.4 + 2 / (n + 1)
+        p_c = (1 - r.c_c) * self.p_c + h_sigma * math.sqrt(r.c_c * (2 - r.c_c) * r.mu_eff) * y_w  # (45)
         w = r.c_mu * r.w
-        w[r.mu :] *= n / limited[r.mu :] ** 2  # (46)
-        kept = 1 + r.c_1 * (1 - h) * r.c_c * (2 - r.c_c) - r.c_1 - r.c_mu * r.total
-        C = kept * (self.A @ self.A.T) + r.c_1 * p_c[:, None] * p_c + (Y.T * w) @ Y  # (47)
-        return Gaussian(self.mean + self.sigma * y_w, sigma, cholesky(C), p_sigma, p_c, self.age + 1)
+        w[r.mu :] *= n / lengths[r.mu :] ** 2  # (46)
+        kept = 1 + r.c_1 * (1 - h_sigma) * r.c_c * (2 - r.c_c) - r.c_1 - r.c_mu * r.total
+        rank_one, rank_mu = r.c_1 * p_c[:, None] * p_c, (Y.T * w) @ Y
+        C = kept * (self.A @ self.A.T) + rank_one + rank_mu  # (47)
+        return Gaussian(mean, sigma, cholesky(C), p_sigma, p_c, self.age + 1)
+
+    def _limited_steps(self, X: Array) -> tuple[Array, Array]:
+        """Whitened steps, and their lengths. A point from elsewhere counts as a long but likely one (Hansen, 2011)."""
+        Z = self.whiten(X)
+        lengths = np.maximum(np.sqrt((Z * Z).sum(axis=1)), 1e-10)
+        limited = np.minimum(lengths, math.sqrt(len(self.mean)) + 2)
+        return Z * (limited / lengths)[:, None], limited
 
 
 def cholesky(C: Array) -> Array:

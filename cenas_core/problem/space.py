@@ -1,6 +1,7 @@
 """Named variables as one box of coordinates: a row of an array for each point, a column for each variable."""
 
 import difflib
+import functools
 import graphlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -12,6 +13,8 @@ from cenas_core.problem.variables import Array, Choice, Real, Variable, choice_k
 Params = dict[str, Any]
 Held = Mapping[int, float]  # coordinates that must not change, by column
 MAX_VARIABLES = 1000
+MAX_FEATURES = 2000  # columns of a model's input, unless that leaves a Choice fewer than the least
+LEAST_FEATURES = 8
 PRUNED = 30  # times as many points as the limit may be looked at in listing a space, if most are dropped
 FARTHEST = 1000  # widths of the box by which a coordinate may lie outside it, so that no model overflows
 
@@ -217,12 +220,26 @@ class Space:
         """The box mapped to the unit cube."""
         return (X - self.low) / self.width
 
+    @functools.cached_property
+    def feature_counts(self) -> Array:
+        """How many columns of `features` each variable has. The longest lists of choices are cut to one length."""
+        counts = np.where(self.categorical, self.levels, 1)
+        lengths = np.arange(LEAST_FEATURES, MAX_FEATURES + 1)
+        fitting = lengths[np.minimum(counts, lengths[:, None]).sum(axis=1) <= MAX_FEATURES]
+        return np.minimum(counts, fitting.max(initial=LEAST_FEATURES))
+
     def features(self, X: Array) -> Array:
-        """Inputs for a model: ordered variables in [0, 1], and a 0/1 column for each value of the others."""
+        """Inputs for a model: ordered variables in [0, 1], and a 0/1 column for each value of the others.
+
+        Where that would be too many columns, values share them, as in feature hashing (Weinberger et al., 2009).
+        """
         X = self.snap(X)
         active = self.active(X)
-        hot = [(X[:, [j]] == np.arange(self.levels[j])) & active[:, [j]] for j in np.flatnonzero(self.categorical)]
-        return np.hstack([self.unit(X)[:, ~self.categorical], *hot])
+        columns = [self.unit(X)[:, ~self.categorical]]
+        for j in np.flatnonzero(self.categorical):
+            count = self.feature_counts[j]
+            columns.append((X[:, [j]] % count == np.arange(count)) & active[:, [j]])
+        return np.hstack(columns)
 
     def grid(
         self, limit: int, options: Mapping[int, Array] | None = None, keep: Callable[[Array, int], Array] | None = None

@@ -7,16 +7,28 @@ from typing import Any
 
 import attrs
 
-from cenas_core.plain import number, plain
+from cenas_core.plain import number, plain, whole_number
 
 
 def whole(default: int | None, low: int = 1, high: int = 100_000) -> Any:
     """A whole number. None is allowed where it is the default."""
-    return _ranged(default, numbers.Integral, "a whole number", low, high)
+
+    def convert(value: Any, field: attrs.Attribute[Any]) -> int | None:
+        return None if value is None and default is None else whole_number(value, field.name, low, high)
+
+    return attrs.field(default=default, converter=attrs.Converter(convert, takes_field=True))
 
 
 def real(default: float | None, low: float = 0, high: float = math.inf) -> Any:
-    return _ranged(default, numbers.Real, "a number", low, high)
+    def check(_: object, field: attrs.Attribute[Any], value: Any) -> None:
+        if value is None and default is None:
+            return
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise TypeError(f"{field.name} must be a number, not {value!r}")
+        if not low <= float(value) <= high:
+            raise ValueError(f"{field.name} must be from {low} to {high}, not {value!r}")
+
+    return attrs.field(default=default, validator=check)
 
 
 def one_of(default: Any, *others: Any) -> Any:
@@ -52,15 +64,3 @@ def sizes() -> Any:
         return None if value is None else positive(value, field.name)
 
     return attrs.field(default=None, converter=attrs.Converter(convert, takes_field=True))
-
-
-def _ranged(default: float | None, kind: type, noun: str, low: float, high: float) -> Any:
-    def check(_: object, field: attrs.Attribute[Any], value: Any) -> None:
-        if value is None and default is None:
-            return
-        if isinstance(value, bool) or not isinstance(value, kind):
-            raise TypeError(f"{field.name} must be {noun}, not {value!r}")
-        if not low <= value <= high:  # type: ignore[operator]
-            raise ValueError(f"{field.name} must be from {low} to {high}, not {value!r}")
-
-    return attrs.field(default=default, validator=check)

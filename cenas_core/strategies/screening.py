@@ -8,7 +8,7 @@ import numpy as np
 
 from cenas_core.numerics import dominance
 from cenas_core.problem.variables import Array
-from cenas_core.strategies import options
+from cenas_core.strategies import notes, options
 from cenas_core.strategy import History, Points, Results
 from cenas_core.surrogates.asm import fit_asm
 from cenas_core.surrogates.rasm import fit_rasm
@@ -27,32 +27,52 @@ class Brood(NamedTuple):
 
 
 @attrs.frozen(eq=False)
-class Payoff:
-    """Fading sums, over plain children at index 0 and screened ones at index 1."""
+class ScreeningNote:
+    screened: Array  # a mask of the children that the surrogate chose
 
-    born: Array = attrs.field(factory=lambda: np.zeros(2))
-    survived: Array = attrs.field(factory=lambda: np.zeros(2))
-    gained: Array = attrs.field(factory=lambda: np.zeros(2))
+
+@attrs.frozen
+class Tally:
+    """Sums over children, in which older ones count for less."""
+
+    born: float = 0
+    survived: float = 0
+    gained: float = 0
+
+    def after(self, fade: float, survived: Array, gains: Array) -> Tally:
+        return Tally(
+            fade * self.born + len(gains), fade * self.survived + survived.sum(), fade * self.gained + gains.sum()
+        )
+
+
+@attrs.frozen
+class Payoff:
+    """How the children that were bred each way have fared lately."""
+
+    plain: Tally = Tally()
+    screened: Tally = Tally()
 
     @property
     def stalled(self) -> bool:
         """Less than a tenth of the screened children survive."""
-        return bool(10 * (self.survived[1] + 1) < self.born[1])
+        return bool(10 * (self.screened.survived + 1) < self.screened.born)
 
     @property
     def pays(self) -> bool:
-        return bool(self.gained[1] * self.born[0] >= self.gained[0] * self.born[1])
+        """A screened child gains at least as much as a plain one."""
+        return bool(self.screened.gained * self.plain.born >= self.plain.gained * self.screened.born)
 
     def after(self, population: Points, results: Results, survivors: Array) -> Payoff:
         """`survivors` are rows of the population followed by the results."""
-        if not results.note or "screened" not in results.note or -1 in results.slots:
+        note = notes.read(ScreeningNote, results.note)
+        if note is None or -1 in results.slots:
             return self
-        ways, fade = results.note["screened"][results.slots].astype(int), np.exp(-len(results) / MEMORY)
+        screened, fade = note.screened[results.slots], np.exp(-len(results) / MEMORY)
         survived = np.isin(len(population) + np.arange(len(results)), survivors)
+        gains = _gains(population, results)
         return Payoff(
-            fade * self.born + np.bincount(ways, None, 2),
-            fade * self.survived + np.bincount(ways, survived, 2),
-            fade * self.gained + np.bincount(ways, _gains(population, results), 2),
+            self.plain.after(fade, survived[~screened], gains[~screened]),
+            self.screened.after(fade, survived[screened], gains[screened]),
         )
 
 
@@ -63,6 +83,7 @@ def _one_front(points: Points) -> bool:
 def _gains(population: Points, children: Points) -> Array:
     """The least that would have to be added to a child's objectives for some member to be as good in all.
 
+    This is the additive ε-indicator (Zitzler et al., 2003).
     It counts a filled gap like a step forward, and unlike the hypervolume it is cheap for many objectives.
     """
     gains, F = np.zeros(len(children)), population.F[population.violation == 0]
@@ -100,28 +121,47 @@ class Screening:
         screened = np.full(count, screening)
         if screening and not self.always_screen and (payoff.stalled or _one_front(population)):
             screened = rng.random(count) < (1 - MINORITY if payoff.pays else MINORITY)
-        X, places = history.X[:0], np.empty(0, int)
-        for attempt in range(6):
-            if not len(lacking := np.setdiff1d(np.arange(count), places)):
-                break
-            more = np.repeat(lacking, np.maximum(np.where(screened[lacking], self.pre_children, 1), 2**attempt))
-            X, places = np.vstack([X, breed(more, attempt)]), np.append(places, more)
-            rows = history.admit(X)[1]
-            X, places = X[rows], places[rows]
+        X, places = _candidates(breed, np.where(screened, self.pre_children, 1), history)
 
-        filled, rows = np.unique(places, return_index=True)
-        if len(pool := np.flatnonzero(screened[places])):
-            pool = pool[np.argsort(-self._scores(X[pool], population, history), kind="stable")]
-            by_place = np.argsort(places[pool], kind="stable")
-            elder = np.arange(len(pool)) - np.searchsorted(places[pool][by_place], places[pool][by_place])
-            rows[screened[filled]] = pool[np.sort(by_place[elder < SIBLINGS])][: screened[filled].sum()]
-        note = {"screened": screened[filled]} if screening else {}
-        return Brood(X[rows], places[rows], note, {"screened": screened.mean()} if screening else {})
+        filled, chosen = np.unique(places, return_index=True)  # at first, each place's first candidate
+        screened, pool = screened[filled], np.flatnonzero(screened[places])
+        if len(pool):
+            best_first = pool[np.argsort(-self._scores(X[pool], population, history), kind="stable")]
+            eligible = best_first[_better_siblings(places[best_first]) < SIBLINGS]
+            chosen[screened] = eligible[: screened.sum()]
+        if not screening:
+            return Brood(X[chosen], places[chosen], {}, {})
+        stats = {"screened": screened.sum() / max(len(screened), 1)}
+        return Brood(X[chosen], places[chosen], notes.write(ScreeningNote(screened)), stats)
 
     def _scores(self, X: Array, population: Points, history: History) -> Array:
         """By a model of the population and the newest results."""
         features = history.problem.space.features
         points = population + history[-self.training_size :][::-1]
-        known = features(points.X)
-        rows = np.sort(np.unique(known, axis=0, return_index=True)[1])[: self.training_size]
-        return MODELS[str(self.screen)](known[rows], points.F[rows], points.violation[rows])(features(X))
+        observed = features(points.X)
+        first_copies = np.sort(np.unique(observed, axis=0, return_index=True)[1])
+        rows = first_copies[: self.training_size]
+        score = MODELS[str(self.screen)](observed[rows], points.F[rows], points.violation[rows])
+        return score(features(X))
+
+
+def _candidates(breed: Callable[[Array, int], Array], wanted: Array, history: History) -> tuple[Array, Array]:
+    """Admissible candidates, about `wanted[place]` for each place, and their places. An empty place is tried again."""
+    X, places = history.X[:0], np.empty(0, int)
+    for attempt in range(6):
+        if not len(lacking := np.setdiff1d(np.arange(len(wanted)), places)):
+            break
+        more = np.repeat(lacking, np.maximum(wanted[lacking], 2**attempt))
+        X, places = np.vstack([X, breed(more, attempt)]), np.append(places, more)
+        admitted, rows = history.admit(X)
+        X, places = X[rows], places[rows]
+        X[:, history.tied] = admitted[:, history.tied]  # a child's own children start from what was evaluated
+    return X, places
+
+
+def _better_siblings(places: Array) -> Array:
+    """For each candidate, how many before it were bred for the same place."""
+    by_place = np.argsort(places, kind="stable")
+    counts = np.empty(len(places), int)
+    counts[by_place] = np.arange(len(places)) - np.searchsorted(places[by_place], places[by_place])
+    return counts

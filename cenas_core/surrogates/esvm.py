@@ -20,12 +20,14 @@ def train_ensemble(X: Array, good: Array, rng: np.random.Generator, size: int = 
     weights, offsets = np.zeros((len(X), size)), np.zeros(size)
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         for member in range(size):
-            rows, draws = np.unique(np.concatenate([rng.choice(c, len(c)) for c in classes]), return_counts=True)
-            balance = len(X) / 2 / np.where(good[rows], *map(len, classes))
-            svm = SVC(C=10, kernel="precomputed", random_state=0).fit(
-                K[np.ix_(rows, rows)], good[rows], draws * balance
-            )
-            weights[rows[svm.support_], member], offsets[member] = svm.dual_coef_[0], svm.intercept_[0]
+            bootstrap = np.concatenate([rng.choice(members, len(members)) for members in classes])
+            rows, draws = np.unique(bootstrap, return_counts=True)
+            class_sizes = np.where(good[rows], good.sum(), (~good).sum())
+            sample_weights = draws * (len(X) / 2 / class_sizes)  # both classes weigh the same
+            svm = SVC(C=10, kernel="precomputed", random_state=0)
+            svm.fit(K[np.ix_(rows, rows)], good[rows], sample_weights)
+            weights[rows[svm.support_], member] = svm.dual_coef_[0]
+            offsets[member] = svm.intercept_[0]
 
     def votes(rows: Array) -> Array:
         kernel = np.exp(-gamma * scipy.spatial.distance.cdist(rows, X, "sqeuclidean"))

@@ -20,15 +20,17 @@ def families(space: Space) -> list[Array]:
 def owners(space: Space) -> Array:
     """The variable that each column of `Space.features` belongs to."""
     unordered = np.flatnonzero(space.categorical)
-    return np.append(np.flatnonzero(~space.categorical), np.repeat(unordered, space.levels[unordered]))
+    return np.append(np.flatnonzero(~space.categorical), np.repeat(unordered, space.feature_counts[unordered]))
 
 
 def kindred(space: Space) -> list[Array]:
     """The columns of `Space.features` that mean the same: for each value of a family, or for an ordered one whole."""
     owner = owners(space)
-    return [
-        row for family in families(space) for row in np.flatnonzero(np.isin(owner, family)).reshape(len(family), -1).T
-    ]
+    groups: list[Array] = []
+    for family in families(space):
+        by_variable = np.flatnonzero(np.isin(owner, family)).reshape(len(family), -1)
+        groups += list(by_variable.T)
+    return groups
 
 
 def with_sums(P: Array, groups: list[Array], weight: float = 1) -> Array:

@@ -52,20 +52,26 @@ def _mixed(gaussian: Array, products: Array, quadratic: float) -> Array:
 def solve_dual(Q: Array, margins: Array, costs: Array | float, free: Array | None = None) -> Array:
     """The α ≥ 0 that maximises margins·α - ½ αᵀ(Q + 1/costs)α: the dual of an SVM with squared slacks.
 
-    Where `free` is true the constraint is an equality, and α has either sign. Block pivoting usually ends within ten
-    factorisations. Where it cycles, non-negative least squares gives the same answer, about ten times slower.
+    Where `free` is true the constraint is an equality, and α has either sign. Block principal pivoting (Júdice and
+    Pires, 1994) usually ends within ten factorisations. Where it cycles, a solver about ten times slower takes over.
     """
     free = np.zeros(len(Q), bool) if free is None else free
     Q = Q + np.diag(np.ones(len(Q)) / costs)
-    held = np.ones(len(Q), bool)
+    support = np.ones(len(Q), bool)
     for _ in range(25):
-        rows, alpha = np.flatnonzero(held), np.zeros(len(Q))
+        rows, alpha = np.flatnonzero(support), np.zeros(len(Q))
         if len(rows):
             block = Q.take(rows, 0).take(rows, 1).T  # symmetric, and in Fortran's order
             alpha[rows] = scipy.linalg.lapack.dposv(block, margins[rows], lower=True, overwrite_a=True)[1]
-        before, held = held, free | np.where(held, alpha > 0, Q @ alpha < margins - 1e-4)
-        if (before == held).all():
+        violated = Q @ alpha < margins - 1e-4
+        before, support = support, free | np.where(support, alpha > 0, violated)
+        if (before == support).all():
             return alpha
+    return _by_least_squares(Q, margins, free)
+
+
+def _by_least_squares(Q: Array, margins: Array, free: Array) -> Array:
+    """The same dual as non-negative least squares, in which a free α is the difference of two unknowns."""
     R = scipy.linalg.cholesky(Q)
     target = scipy.linalg.solve_triangular(R, margins, trans="T")
     both = scipy.optimize.nnls(np.hstack([R, -R[:, free]]), target, maxiter=100 * len(Q))[0]

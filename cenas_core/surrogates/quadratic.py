@@ -18,14 +18,16 @@ def predict_locally(X: Array, y: Array, queries: Array) -> Array:
     predictions = np.empty(len(queries))
     for i, distances in enumerate(scipy.spatial.distance.cdist(queries, X)):
         near = np.argsort(distances, kind="stable")[: neighbours(n)]
-        predictions[i], reach = y[near[0]], distances[near[-1]]
-        if distances[near[0]] <= 1e-9 * reach:
+        nearest, reach = near[0], distances[near[-1]]
+        predictions[i] = y[nearest]
+        if distances[nearest] <= 1e-9 * reach:
             continue
         Z = np.column_stack([np.ones(len(near)), (X[near] - queries[i]) / reach])
-        root = 1 - (distances[near] / reach) ** 2  # of the weights
-        design = Z[:, first] * Z[:, second] * root[:, None]
+        root_weights = 1 - (distances[near] / reach) ** 2  # the weights are the biquadratic kernel
+        design = Z[:, first] * Z[:, second] * root_weights[:, None]
         normal = design.T @ design
         normal[np.diag_indices_from(normal)] += 1e-13 * normal.diagonal() + 1e-30
-        fit, failed = scipy.linalg.lapack.dposv(normal, design.T @ (root * (y[near] - y[near[0]])))[1:]
-        predictions[i] += 0 if failed else fit[0]
+        moments = design.T @ (root_weights * (y[near] - y[nearest]))
+        _, coefficients, failed = scipy.linalg.lapack.dposv(normal, moments)
+        predictions[i] += 0 if failed else coefficients[0]  # centred on the query, the constant is the value
     return predictions

@@ -47,14 +47,16 @@ def fit_pairs(K: Array, pairs: Array, costs: Array | float, equal: Array | None 
 def fit_order(X: Array, ranks: Array, cost: float = 1e10, power: float = 2, **shape: float) -> Score:
     """From ranks 0, 1, ... with ties: each point beats one of the next rank. Mistakes among the best cost most."""
     order = np.argsort(ranks, kind="stable")
-    starts = np.searchsorted(ranks[order], np.arange(ranks.max() + 2))
+    starts = np.searchsorted(ranks[order], np.arange(ranks.max() + 2))  # where each rank begins in that order
     counts = np.diff(starts)
-    links = np.maximum(counts[:-1], counts[1:])  # so that every point of both ranks is in a pair
-    rank = np.repeat(np.arange(len(links)), links)
-    turn = np.arange(len(rank)) - np.repeat(np.cumsum(links) - links, links)
-    places = np.column_stack([starts[rank] + turn % counts[rank], starts[rank + 1] + turn % counts[rank + 1]])
+    pairs_below = np.maximum(counts[:-1], counts[1:])  # so that every point of both ranks is in a pair
+    rank = np.repeat(np.arange(len(pairs_below)), pairs_below)  # of each pair's better point
+    turn = np.arange(len(rank)) - np.repeat(np.cumsum(pairs_below) - pairs_below, pairs_below)
+    better = order[starts[rank] + turn % counts[rank]]
+    worse = order[starts[rank + 1] + turn % counts[rank + 1]]
+    costs = cost * (1 - starts[rank] / len(X)) ** power  # as in Loshchilov, Schoenauer and Sebag (2010)
     kernel = SVMKernel.on(X, **shape)
-    return kernel.score(fit_pairs(kernel.K, order[places], cost * (1 - starts[rank] / len(X)) ** power))
+    return kernel.score(fit_pairs(kernel.K, np.column_stack([better, worse]), costs))
 
 
 def _rows(X: ArrayLike, what: str, columns: int | None = None) -> Array:

@@ -22,15 +22,24 @@ def fit_rasm(X: Array, F: Array, violation: Array | None = None) -> Score:
     pairs = primary_pairs(X, F, violation)
     if not len(pairs):
         return lambda rows: np.zeros(len(rows))
-    kernel, fronts = SVMKernel.on(X), dominance.ranks(F, violation)
+    kernel = SVMKernel.on(X)
     scores = kernel.K @ fit_pairs(kernel.K, pairs, COST)
-    shortfall = np.where(fronts[:, None] < fronts, 1 - scores[:, None] + scores, 0)  # of the secondary pairs
-    shortfall[tuple(pairs.T)] = 0
-    added: list[tuple[int, int]] = []
-    while 10 * len(added) < len(pairs) and shortfall.flat[worst := int(shortfall.argmax())] > 0:
-        added.append(divmod(worst, len(X)))
-        shortfall[added[-1][0]] = shortfall[:, added[-1][1]] = 0  # or one stray point would take up all the room
-    return kernel.score(fit_pairs(kernel.K, np.vstack([pairs, *added]), COST))
+    secondary = _most_violated(scores, dominance.ranks(F, violation), pairs)
+    return kernel.score(fit_pairs(kernel.K, np.vstack([pairs, *secondary]), COST))
+
+
+def _most_violated(scores: Array, fronts: Array, primary: Array) -> list[tuple[int, int]]:
+    """Further pairs from different fronts, in which the better row falls shortest of scoring 1 more."""
+    shortfall = np.where(fronts[:, None] < fronts, 1 - scores[:, None] + scores, 0)
+    shortfall[tuple(primary.T)] = 0
+    pairs: list[tuple[int, int]] = []
+    while 10 * len(pairs) < len(primary):
+        better, worse = divmod(int(shortfall.argmax()), len(scores))
+        if shortfall[better, worse] <= 0:
+            break
+        pairs.append((better, worse))
+        shortfall[better] = shortfall[:, worse] = 0  # or one stray point would take up all the room
+    return pairs
 
 
 def primary_pairs(X: Array, F: Array, violation: Array) -> Array:
@@ -39,14 +48,19 @@ def primary_pairs(X: Array, F: Array, violation: Array) -> Array:
     Distance is between ranks, so that no increasing function of an objective changes the pairs.
     """
     feasible = violation == 0
-    R = scipy.stats.rankdata(np.where(feasible[:, None], F, np.inf), axis=0)
-    dominates = dominance.dominates(R, R) & feasible
-    distance, nearest = np.where(dominates, scipy.spatial.distance.cdist(R, R), np.inf), np.zeros_like(dominates)
-    everyone = np.arange(len(X))
-    nearest[everyone, distance.argmin(axis=1)] = nearest[distance.argmin(axis=0), everyone] = True
-    pairs = np.argwhere(nearest & dominates)
-    losers = np.flatnonzero(violation > violation.min(initial=np.inf))  # each loses to its nearest better point
+    ranks = scipy.stats.rankdata(np.where(feasible[:, None], F, np.inf), axis=0)
+    dominates = dominance.dominates(ranks, ranks) & feasible
+    distance = np.where(dominates, scipy.spatial.distance.cdist(ranks, ranks), np.inf)
+    nearest, everyone = np.zeros_like(dominates), np.arange(len(X))
+    nearest[everyone, distance.argmin(axis=1)] = True
+    nearest[distance.argmin(axis=0), everyone] = True
+    return np.vstack([np.argwhere(nearest & dominates), _infeasible_pairs(X, violation)])
+
+
+def _infeasible_pairs(X: Array, violation: Array) -> Array:
+    """Each point that failed or broke a constraint loses to the nearest that has a smaller violation."""
+    losers = np.flatnonzero(violation > violation.min(initial=np.inf))
     if not len(losers):
-        return pairs
+        return np.empty((0, 2), int)
     distance = np.where(violation < violation[losers, None], scipy.spatial.distance.cdist(X[losers], X), np.inf)
-    return np.vstack([pairs, np.column_stack([distance.argmin(axis=1), losers])])
+    return np.column_stack([distance.argmin(axis=1), losers])

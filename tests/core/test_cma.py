@@ -68,7 +68,7 @@ def test_the_covariance_becomes_the_inverse_hessian():
 
 
 def test_the_box_folds_everything_inside_and_unfolds_it_again():
-    box = Box(make("cmaes", {"a": Real(-5, 5), "b": Real(3, 3), "c": Real(1e-3, 1, log=True)}).problem.space)
+    box = Box(make("cmaes", {"a": Real(-5, 5), "b": Real(3, 3), "c": Real(1e-3, 1, log=True)}).problem)
     U = np.random.default_rng(0).normal(size=(500, 2)) * 3 * box.width
     X = box.fold(U)
     assert ((box.space.low <= X) & (box.space.high >= X)).all()

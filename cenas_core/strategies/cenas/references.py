@@ -30,7 +30,8 @@ def select_references(F: Array, cluster_threshold: int = 3) -> Array:
         cluster = front[rows]
         references.append(cluster.mean(axis=0))  # Eq. 4
         if len(cluster) > cluster_threshold:
-            references += list(cluster[list(divmod(angles(cluster).argmax(), len(cluster)))])
+            one_end, other_end = divmod(angles(cluster).argmax(), len(cluster))
+            references += [cluster[one_end], cluster[other_end]]
     return np.array(references)
 
 

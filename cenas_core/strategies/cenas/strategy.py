@@ -10,10 +10,11 @@ import scipy
 
 from cenas_core.numerics import dominance, variation
 from cenas_core.problem.definition import Problem
-from cenas_core.problem.space import Params
+from cenas_core.problem.space import Params, Space
 from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
 from cenas_core.strategies.cenas import labels, references, selection
+from cenas_core.strategies.first_generation import first_generation, is_first
 from cenas_core.strategy import History, Points, Proposal, Results
 from cenas_core.surrogates.esvm import train_ensemble
 from cenas_core.surrogates.families import kindred, with_sums
@@ -54,9 +55,13 @@ class CENAS:
         return Points.none(problem)
 
     def propose(self, state: Points, history: History, pending: Array, n: int, rng: np.random.Generator) -> Proposal:
-        if len(state) < self.population_size or state.failed.all():
-            return Proposal(history.sample(self.population_size, rng))
-        leaders = state[state.violation == state.violation[0]]
+        if is_first(state, self.population_size):
+
+            def breed(parents: Array, count: int) -> Array:
+                return self._mutate(parents[rng.integers(len(parents), size=count)], history.problem.space, rng)
+
+            return Proposal(first_generation(state, self.population_size, breed, history, rng))
+        leaders = state[state.violation == state.violation[0]]  # the feasible members, or else the least infeasible
         F = dominance.normalise(leaders.F)
         boundary = self._references(F, rng)
         nearest = np.linalg.norm(boundary[:, None] - F, axis=2).argmin(axis=1)  # a centre is no design; these are
@@ -65,22 +70,8 @@ class CENAS:
             return Proposal(history.sample(self.offspring, rng))
 
         archive = state[: len(state) // 2] if self.archive == "paper" else history[-ARCHIVE:]
-        fit = archive.violation <= leaders.violation[0]
-        good, alpha = np.zeros(len(archive), bool), 0.0
-        if fit.any():
-            limit = self.imbalance_limit if self.domination == "alpha" else math.inf
-            samples = np.minimum(dominance.normalise(archive.F[fit], leaders.F), 1)  # or α < 0 calls outliers good
-            good[fit], alpha = labels.label_samples(samples, boundary, limit)
-
-        auc, scores = math.nan, np.ones(len(children))
-        if self.classifier is not None and min(good.sum(), (~good).sum()) >= 2:
-            space = history.problem.space
-            X, unseen = (with_sums(space.features(rows), kindred(space), COUNTS) for rows in (archive.X, children))
-            train, validation = labels.divide_data(good, rng)
-            classify = self._train(X[train], archive[train], good[train], rng)
-            auc = selection.area_under_curve(classify(X[validation]), good[validation])
-            if auc >= self.auc_threshold:  # the validation rows have done their job, so it learns from them too
-                scores = self._train(X, archive, good, rng)(unseen)
+        good, alpha = self._label(archive, leaders, boundary)
+        scores, auc = self._classify(children, archive, good, history.problem.space, rng)
         kept = children[selection.filter_offspring(scores, auc, self.auc_threshold)]
         stats = {"auc": auc, "imbalance": labels.imbalance_rate(good), "alpha": alpha}
         return Proposal(kept, stats=stats | {"skipped": len(children) - len(kept)})
@@ -99,19 +90,44 @@ class CENAS:
         points = references.select_references(F, self.cluster_threshold)
         return references.random_references(F, len(points), rng) if self.references == "random" else points
 
+    def _label(self, archive: Points, leaders: Points, boundary: Array) -> tuple[Array, float]:
+        """Algorithm 3: which samples are good, and α. One that is less feasible than the leaders is poor."""
+        eligible = archive.violation <= leaders.violation[0]
+        good, alpha = np.zeros(len(archive), bool), 0.0
+        if eligible.any():
+            limit = self.imbalance_limit if self.domination == "alpha" else math.inf
+            samples = np.minimum(dominance.normalise(archive.F[eligible], leaders.F), 1)  # or α < 0 calls outliers good
+            good[eligible], alpha = labels.label_samples(samples, boundary, limit)
+        return good, alpha
+
+    def _classify(
+        self, children: Array, archive: Points, good: Array, space: Space, rng: np.random.Generator
+    ) -> tuple[Array, float]:
+        """Algorithms 4 and 5: a score for each child, and the classifier's AUC on samples that it has not seen."""
+        undecided = np.ones(len(children))
+        if self.classifier is None or min(good.sum(), (~good).sum()) < 2:
+            return undecided, math.nan
+        groups = kindred(space)
+        X, unseen = (with_sums(space.features(rows), groups, COUNTS) for rows in (archive.X, children))
+        train, validation = labels.divide_data(good, rng)
+        classify = self._train(X[train], archive[train], good[train], rng)
+        auc = selection.area_under_curve(classify(X[validation]), good[validation])
+        if auc < self.auc_threshold:
+            return undecided, auc
+        return self._train(X, archive, good, rng)(unseen), auc  # the validation rows have done their job
+
+    def _mutate(self, X: Array, space: Space, rng: np.random.Generator) -> Array:
+        if self.mutation is None:
+            wide_for_reals = np.where(space.discrete, 20, 1)
+            return variation.mutate(X, space, rng, extra=self.mutation_rate * len(space), eta=wide_for_reals)
+        return space.encode([space.check(self.mutation(params, rng)) for params in space.decode(X)])
+
     def _reproduce(self, parents: Points, history: History, rng: np.random.Generator) -> Array:
         """Mutants of the parents. Where those are all taken, mutations add up until a child is new."""
-        space, mutation = history.problem.space, self.mutation
-
-        def mutate(X: Array) -> Array:
-            if mutation is None:
-                return variation.mutate(X, space, rng, self.mutation_rate * len(space), np.where(space.discrete, 20, 1))
-            return space.encode([space.check(mutation(params, rng)) for params in space.decode(X)])
-
         children = parents.X[:0]
         candidates = parents.X[rng.integers(len(parents), size=8 * self.offspring)]
         for _ in range(10):
-            candidates = mutate(candidates)
+            candidates = self._mutate(candidates, history.problem.space, rng)
             children = history.admit(np.vstack([children, candidates]), self.offspring)[0]
             if len(children) == self.offspring:
                 break

@@ -28,7 +28,8 @@ def learn(state: Descent, points: Points, whiten: bool = True, **settings: float
 
 def pick_ranks(count: int, among: int, variance: float, rng: np.random.Generator) -> Array:
     """Rank 0, and other distinct ranks whose share of `among` follows a half-normal law. Sorted."""
-    keys = (np.arange(among) / among) ** 2 / (2 * variance) - rng.gumbel(size=among)  # draws without replacement
+    log_density = -((np.arange(among) / among) ** 2) / (2 * variance)
+    keys = -(log_density + rng.gumbel(size=among))  # the least keys are a draw without replacement
     keys[0] = -np.inf
     return np.sort(np.argsort(keys)[:count])
 

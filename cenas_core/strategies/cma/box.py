@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from cenas_core.numerics.cma import Gaussian, default_population
+from cenas_core.problem.definition import Problem
 from cenas_core.problem.space import Space, unknown
 from cenas_core.problem.variables import Array, Choice, Variable
 
@@ -19,9 +20,10 @@ def require_ordered(space: Space, name: str) -> None:
 
 
 def read_start(space: Space, point: Mapping | None, step: float | Mapping | None) -> tuple[Array, Array]:
-    """A start point and step sizes in the user's units, as coordinates. What is left out gets its default."""
-    mean, steps = (space.low + space.high) / 2, STEP * space.width
-    sizes = step if isinstance(step, Mapping) else {} if step is None else dict.fromkeys(space.names, step)
+    """A start point and step sizes in the user's units, as coordinates. By default it is the guess, or the middle."""
+    mean = np.where(np.isnan(space.guess), (space.low + space.high) / 2, space.guess)
+    steps = STEP * space.width
+    sizes = dict.fromkeys(space.names, step) if isinstance(step, float) else step or {}
     for name in [*(point or {}), *sizes]:
         if name not in space.variables:
             raise unknown("variable in start_point or step_size:", name, space.names)
@@ -37,8 +39,11 @@ def read_start(space: Space, point: Mapping | None, step: float | Mapping | None
 
 
 def _step(variable: Variable, at: float, size: float) -> float:
+    """A size in the variable's own units, in coordinates. On a logarithmic scale it holds at the coordinate `at`."""
     if isinstance(variable, Choice):
         return size
+    if variable.step and not variable.log:
+        return size / variable.step
     with np.errstate(over="ignore"):
         return np.log1p(size * np.exp(-at)) if variable.log else variable.encode([size])[0]
 
@@ -46,11 +51,13 @@ def _step(variable: Variable, at: float, size: float) -> float:
 class Box:
     """Samples are mirrored at the walls, which are rounded by parabolas so that an optimum on a bound stays smooth.
 
+    This is pycma's linear and quadratic transformation.
     Away from the walls a sample is its own point, to the bit. Variables with one value are left out.
     """
 
-    def __init__(self, space: Space) -> None:
-        self.space = space
+    def __init__(self, problem: Problem) -> None:
+        self.space = space = problem.space
+        self._polytope = problem.polytope
         self.free = np.flatnonzero((space.levels != 1) | (space.levels == 1).all())
         self.n = len(self.free)
         self.low, self.high, self.width = space.low[self.free], space.high[self.free], space.width[self.free]
@@ -61,7 +68,9 @@ class Box:
         self._walls = self.low - self._margin, self.high + self._margin
         levels = space.snap(np.array([space.low, space.high]))[:, self.free]
         self._ends = np.where(self.discrete, self._unbend(levels), self._walls)
-        self._log = np.array([getattr(v, "log", False) for v in space.variables.values()])[self.free]
+        variables = [space.variables[space.names[j]] for j in self.free]
+        self._log_steps = np.array([(v.step or 0) * v.log if not isinstance(v, Choice) else 0 for v in variables])
+        # The deviation, in levels, at which about one sample of a generation leaves a level.
         self._least = 0.6 / math.sqrt(2 * math.log(self.n * default_population(self.n)))
 
     def sample(self, gaussian: Gaussian, count: int, rng: np.random.Generator) -> Array:
@@ -72,19 +81,24 @@ class Box:
         U = gaussian.sample(count, rng)
         if self._inside(U):
             return U
-        low, high = self.low, self.high
         exempt = self.discrete | (gaussian.mean < self._inner[0]) | (gaussian.mean > self._inner[1])
-        rows = np.flatnonzero(~(((low <= U) & (high >= U)) | exempt).all(axis=1))
+
+        def acceptable(samples: Array) -> Array:
+            return (((self.low <= samples) & (self.high >= samples)) | exempt).all(axis=-1)
+
+        rows = np.flatnonzero(~acceptable(U))
         tries = gaussian.sample(10 * len(rows), rng).reshape(10, len(rows), self.n)
-        U[rows] = tries[(((low <= tries) & (high >= tries)) | exempt).all(axis=2).argmax(axis=0), np.arange(len(rows))]
+        first_acceptable = acceptable(tries).argmax(axis=0)
+        U[rows] = tries[first_acceptable, np.arange(len(rows))]
         return U
 
     def fold(self, U: Array) -> Array:
         """Samples as coordinates, not yet snapped."""
         if not self._inside(U):
-            U, (low, high), margin = self._mirror(U)[0], self._walls, self._margin
-            U = np.where(self._inner[0] > U, self.low + (U - low) ** 2 / (4 * margin), U)
-            U = np.where(self._inner[1] < U, self.high - (U - high) ** 2 / (4 * margin), U)
+            U = self._mirror(U)[0]
+            low_wall, high_wall = self._walls
+            U = np.where(self._inner[0] > U, self.low + (U - low_wall) ** 2 / (4 * self._margin), U)
+            U = np.where(self._inner[1] < U, self.high - (U - high_wall) ** 2 / (4 * self._margin), U)
         return self.embed(U)
 
     def embed(self, U: Array) -> Array:
@@ -100,10 +114,18 @@ class Box:
         return self._unbend(X[:, self.free])
 
     def settle(self, U: Array) -> Array:
-        """Samples as a model has to see them: mirrored and rounded like the points that were evaluated."""
-        if self._integers:
-            return self.unfold(self.space.snap(self.fold(U)))
+        """Samples as a model has to see them: mirrored, rounded and repaired like the points that were evaluated."""
+        if self._integers or self._polytope:
+            return self.unfold(self.place(self.fold(U)))
         return U if self._inside(U) else self._mirror(U)[0]
+
+    def place(self, X: Array) -> Array:
+        """Snapped, and moved onto the Linear constraints where that can be done."""
+        snapped = self.space.snap(X)
+        if not self._polytope:
+            return snapped
+        repaired = self._polytope.repair(X, {})
+        return np.where(np.isnan(repaired), snapped, repaired)
 
     def confine(self, gaussian: Gaussian) -> Gaussian:
         """With its mean between the walls, no wider than the box, and wide enough to change every variable."""
@@ -118,7 +140,8 @@ class Box:
         """The least deviations: a few roundings of a real, and enough for an integer to change now and then."""
         floor = np.maximum(4e-16 * np.abs(mean), 1e-100)
         if self._integers:
-            level = np.exp(-mean * (self._log & self.discrete))
+            is_log = self._log_steps > 0
+            level = np.where(is_log, self._log_steps * np.exp(-mean * is_log), 1)  # its width in coordinates
             return np.where(self.discrete, np.maximum(self._least * level, floor), floor)
         return floor
 
@@ -126,11 +149,13 @@ class Box:
         return not np.count_nonzero((self._inner[0] > U) | (self._inner[1] < U))
 
     def _mirror(self, U: Array) -> tuple[Array, Array]:
+        """The images between the walls, and -1 for each entry that was mirrored an odd number of times, or else 1."""
         low, high = self._walls
         turns, rest = np.divmod(U - low, high - low)
         return np.where(turns == 0, U, np.where(turns % 2, high - rest, low + rest)), 1 - 2 * (turns % 2)
 
     def _unbend(self, X: Array) -> Array:
+        """The inverse of the parabolas."""
         if self._inside(X):
             return X
         U = np.where(self._inner[0] > X, self._walls[0] + np.sqrt(4 * self._margin * abs(X - self.low)), X)

@@ -1,4 +1,6 @@
-"""CMA-ES (Hansen and Ostermeier, 2001), with the active update and IPOP restarts."""
+"""CMA-ES (Hansen and Ostermeier, 2001), with the active update (Jastrebski and Arnold, 2006) and restarts that
+double the population (Auger and Hansen, 2005).
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +13,7 @@ from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
 from cenas_core.strategies.cma.box import STEP, Box, read_start, require_ordered
-from cenas_core.strategies.cma.search import Descent
+from cenas_core.strategies.cma.search import Descent, Stamp
 from cenas_core.strategy import History, Proposal, Results
 
 LARGEST = 4096  # restarts double the population up to this
@@ -22,7 +24,8 @@ class CMAES:
     """One objective on ordered variables. A variant with a surrogate overrides `_generation`.
 
     `start_point` maps names to values, and `step_size` is a number or maps names to numbers, all in the user's units.
-    By default the search starts at the best result so far, or else in the middle, with a fifth of each range.
+    By default the search starts at the best result so far, or else at the guess or in the middle. Its default
+    step is a fifth of each range.
     """
 
     start_point: Mapping[str, Any] | None = options.point()
@@ -45,9 +48,10 @@ class CMAES:
 
         All is in coordinates. Samples are mean + step * N(0, covariance), with one step or one for each variable.
         """
-        box = Box(problem.space)
+        box = Box(problem)
         C = np.eye(box.n) if covariance is None else covariance[np.ix_(box.free, box.free)]
-        centre, steps = box.unfold(mean[None])[0], np.broadcast_to(step, mean.shape)[box.free]
+        centre = box.unfold(box.place(mean[None]) if problem.polytope else mean[None])[0]
+        steps = np.broadcast_to(step, mean.shape)[box.free]
         gaussian = box.confine(Gaussian.of(centre, 1.0, C).moved(centre, steps))
         return Descent(box, gaussian, self.population_size or default_population(box.n), self.active, anchored=True)
 
@@ -59,17 +63,17 @@ class CMAES:
             proposal = self._generation(state, history, n, rng)
             if len(proposal.X):
                 return proposal
-            # Every point in reach is taken, or breaks a limit on a formula. Each new start reaches less far.
+            # Every point in reach is taken, or breaks a constraint on a formula. Each new start reaches less far.
             state = self._restart(state, history, state.size, STEP / 4**attempt, rng)
         return Proposal(history.sample(1, rng))
 
     def update(self, state: Descent, results: Results) -> Descent:
-        return state.told(results)
+        return state.updated(results)
 
     def _restart(self, state: Descent, history: History, size: int, step: float, rng: np.random.Generator) -> Descent:
         """At a random point: the user's start point and step would only lead to the same end again."""
         start = self.start_at(history.problem, history.sample(1, rng)[0], step * history.problem.space.width)
-        return state.restarted(start.gaussian, size, history)
+        return state.restarted(start.gaussian, Stamp(state.clock, state.restarts + 1, size, born=len(history)))
 
     def _generation(self, state: Descent, history: History, n: int, rng: np.random.Generator) -> Proposal:
         return state.offer(state.draw(self._count(state, n), history, rng))
