@@ -6,6 +6,7 @@ from .problem.formulas import Linear as Linear
 from .problem.variables import Choice as Choice
 from .problem.variables import Integer as Integer
 from .problem.variables import Real as Real
+from .results.estimates import Estimate as Estimate
 from .results.record import Record as Record
 from .results.record import read_journal as read_journal
 from .results.table import Trials as Trials

@@ -21,8 +21,11 @@ MAX_STEPS = 10**12  # from zero to the far end of a Real's grid; beyond it, roun
 MAX_CHOICES = 10_000
 
 
-class Guess(enum.StrEnum):
-    NONE = "<no guess>"  # the default of a Choice, of which None can be a value
+class Guess(enum.Enum):
+    NONE = enum.auto()  # the default of a Choice, of which None can be a value
+
+    def __repr__(self) -> str:
+        return "<none>"
 
 
 def _finite(value: Any) -> float:
@@ -296,7 +299,7 @@ Variable = Real | Integer | Choice
 def has_guess(variable: Variable) -> bool:
     if variable.guess is None:
         return isinstance(variable, Choice) and None in variable.values
-    return variable.guess != Guess.NONE
+    return variable.guess is not Guess.NONE
 
 
 def as_data(variable: Variable) -> dict[str, Any]:

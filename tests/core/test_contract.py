@@ -181,3 +181,15 @@ def test_more_asks_than_a_generation_holds(make):
         for trial in reversed(trials):
             opt.tell(trial, result(opt, trial.params))
     assert_sound(opt)
+
+
+def test_a_mixture_beside_a_grid_and_a_held_variable(make):
+    space = {"a": Real(0.1, 0.6), "b": Real(0, 1, step=0.01), "c": Real(0, 1), "heat": Real(20, 90, step=0.5)}
+    opt = make(space, known={"total": cc.Linear({"a": 1, "b": 1, "c": 1})}, constraints={"total": (1, 1)})
+    loop(opt, 25)
+    for trial in opt.ask_many(3, fixed={"a": 0.25, "heat": 55}):
+        assert (trial.params["a"], trial.params["heat"]) == (0.25, 55)
+        opt.tell(trial, result(opt, trial.params))
+    points = loop(opt, 5)
+    assert all(abs(p["a"] + p["b"] + p["c"] - 1) < 1e-12 and p["b"] == round(p["b"], 2) for p in points)
+    assert_sound(opt)

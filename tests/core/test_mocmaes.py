@@ -77,6 +77,6 @@ def test_a_child_gains_by_how_far_it_reaches_beyond_the_population():
     F = np.array([[1.0, 6], [3, 3], [math.nan, math.nan]])  # fills the gap, is dominated, has failed
     results = Results(np.zeros((3, 1)), F, np.zeros((3, 0)), {"screened": np.array([False, True, True])}, np.arange(3))
     payoff = screening.Payoff().after(population, results, survivors=np.array([0, 2]))
-    assert payoff.gained == pytest.approx([0.4, 0])
-    assert (payoff.born.tolist(), payoff.survived.tolist()) == ([1, 2], [1, 0])
+    assert [payoff.plain.gained, payoff.screened.gained] == pytest.approx([0.4, 0])
+    assert [(tally.born, tally.survived) for tally in (payoff.plain, payoff.screened)] == [(1, 1), (2, 0)]
     assert not payoff.pays

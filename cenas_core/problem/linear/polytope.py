@@ -9,7 +9,7 @@ import numpy as np
 from cenas_core.problem.constraints import Limits
 from cenas_core.problem.formulas import Linear
 from cenas_core.problem.linear import integer_program, walk
-from cenas_core.problem.linear.repair import repair
+from cenas_core.problem.linear.repair import repair, tidied
 from cenas_core.problem.linear.system import Bounded, System
 from cenas_core.problem.space import Held, Space
 from cenas_core.problem.variables import Array, Choice, Variable
@@ -92,10 +92,18 @@ class Polytope:
         rows = np.flatnonzero(~np.isnan(placed).any(axis=1))
         rows = rows[~self.contains(placed[rows])]
         if len(rows):
-            Z = repair(self.system, self._bounded(placed[rows], held), self._ties(X[rows]))
+            points = self._bounded(placed[rows], held)
+            wanted = points.moved(points.Z + self._overshoot(X[rows]))
+            Z = repair(self.system, wanted, self._ties(X[rows]))
             moved = self._with_values(X[rows], Z, held)
             placed[rows] = np.where(self.contains(moved)[:, None], moved, np.nan)
         return placed
+
+    def _overshoot(self, X: Array) -> Array:
+        """How far the values are beyond their bounds. A step through a wall then ends on a face, or in a corner."""
+        system, unit = self.system, self.space.unit(X)[:, self.columns].clip(-2, 3)
+        widths = np.pad(unit - unit.clip(0, 1), [(0, 0), (0, len(self.formulas))])
+        return widths * np.where(system.log, 0, system.high - system.low)
 
     def _ties(self, X: Array) -> Array:
         """Numbers in [0, 1) that look random, but follow from the points, since a repair must give one answer."""
@@ -119,8 +127,8 @@ class Polytope:
         else:
             X = self._solved_exactly(X, held, rng)
         if len(X) and (directions := self._directions(self._stuck(held).tobytes())):
-            Z = walk.walk(self.system, self._bounded(self.space.snap(X, held), held), directions, rng)
-            X = self._with_values(X, Z, held)
+            points = self._bounded(self.space.snap(X, held), held)
+            X = self._with_values(X, tidied(self.system, walk.walk(self.system, points, directions, rng)), held)
         X = np.vstack([lucky, self.repair(X, held)])
         return X[~np.isnan(X[:, 0])][:n]
 

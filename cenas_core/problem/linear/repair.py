@@ -16,7 +16,7 @@ def repair(system: System, points: Bounded, ties: Array) -> Array:
     points = project(system, points)
     for columns in _coarsest_first(system):
         points = project(system, round_together(system, points, columns, ties[:, columns]))
-    return _tidied(system, points)
+    return tidied(system, points)
 
 
 def _coarsest_first(system: System) -> list[Array]:
@@ -31,7 +31,7 @@ def _coarsest_first(system: System) -> list[Array]:
     return groups
 
 
-def _tidied(system: System, points: Bounded) -> Array:
+def tidied(system: System, points: Bounded) -> Array:
     """Without the last digits' noise, which would make many copies of one corner look like different points."""
     scale = np.where(system.log, points.Z, system.high - system.low)
     exponent = np.floor(np.log10(np.where(scale > 0, scale, 1)))
@@ -40,6 +40,8 @@ def _tidied(system: System, points: Bounded) -> Array:
     on_low, on_high = (abs(points.Z - bound) * per_unit < 1 for bound in (points.low, points.high))
     Z = np.where(on_low, points.low, np.where(on_high, points.high, Z))
     is_variable = np.arange(Z.shape[1]) < system.n_variables
-    tidy = points.moved(system.with_totals(Z[:, is_variable])).pinned((on_low | on_high) & is_variable)
+    tidy = points.moved(system.with_totals(Z[:, is_variable])).pinned(
+        (on_low | on_high | (system.step > 0)) & is_variable
+    )
     Z = project(system, tidy).Z
     return np.where(system.solved(Z)[:, None], Z, points.Z)

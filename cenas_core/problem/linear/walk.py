@@ -79,7 +79,7 @@ def _in_whole_steps(rates: Array, steps: Array) -> Array | None:
     return rates / shortest * float(math.lcm(*(ratio.denominator for ratio in ratios)))
 
 
-def walk(system: System, points: Bounded, along: Directions, rng: np.random.Generator) -> Array:
+def walk(system: System, points: Bounded, along: Directions, rng: np.random.Generator) -> Bounded:
     """From rows that meet the constraints to rows that are uniform over them, or over their logarithms."""
     Z = points.Z.copy()
     rows = np.arange(len(Z))[:, None]
@@ -93,7 +93,7 @@ def walk(system: System, points: Bounded, along: Directions, rng: np.random.Gene
         else:
             length = _whole_where(whole, back + (forth - back) * rng.random(len(Z)))
         np.add.at(Z, (rows, columns), length[:, None] * rates)
-    return Z.clip(points.low, points.high)
+    return points.moved(Z.clip(points.low, points.high))
 
 
 def _chord(at: Bounded, rates: Array, whole: Array) -> tuple[Array, Array]:
