@@ -1,0 +1,184 @@
+"""The curves that have ended, and a model of each rung that follows from them.
+
+A rung's model learns from the trials that passed it: from the result of one that finished, and from the forecast of one
+that was stopped at a later rung. So it depends only on the trials that reached the rung, and is kept until they change.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cenas_core.problem.definition import Problem
+from cenas_core.problem.variables import Array
+from cenas_core.stopping.curves import Curve, rungs_for
+from cenas_core.stopping.extrapolation import Extrapolation, Horizon, Rows, median
+
+FINISHED, RECENT = 16, 64  # a rung's model sees the latest trials that finished, and the latest of all
+ENOUGH = 8  # with fewer trials at a rung, the running ones help to set its scale
+NOISES = 9  # the noise is the median over this many finished curves
+CLEARLY, FAR = 0.1, 2.5  # differences in standing: the least that counts, and the most
+
+
+class Ends(NamedTuple):
+    """Forecasts of the last step: a row for each trial, and a column for each of `problem.outcomes`."""
+
+    mean: Array
+    deviation: Array
+
+
+class Unexplored(NamedTuple):
+    """The trials that looked clearly worse at a rung than any that went on to finish."""
+
+    bound: float  # on their level
+    share: float
+
+
+class RungModel:
+    """An Extrapolation for each reported outcome, fitted to `curves`. `ends` is NaN for those that teach nothing."""
+
+    def __init__(self, forecaster: Forecaster, rung: int, curves: Sequence[Curve], ends: Ends, noise: Array) -> None:
+        self._rung, self._signs = rung, forecaster.signs
+        self.curves, self.rows = curves, self._rows(curves)
+        self.outcomes: dict[int, Extrapolation] = {}
+        for j in forecaster.told:
+            rows = self.rows[j]
+            if (known := ~np.isnan(rows.level)).any():
+                taught = self._signs[j] * ends.mean[known, j], ends.deviation[known, j]
+                horizon, two_sided = forecaster.horizons[rung], forecaster.two_sided[j]
+                self.outcomes[j] = Extrapolation(rows[known], *taught, noise[j], horizon, two_sided)
+
+    def _rows(self, curves: Sequence[Curve]) -> list[Rows]:
+        rung = self._rung
+        levels = self._signs * np.array([curve.levels[rung] for curve in curves])
+        before = self._signs * np.array([curve.levels[rung - 1] for curve in curves]) if rung else np.nan
+        counts, points = np.array([curve.counts[rung] for curve in curves]), np.array([curve.x for curve in curves])
+        return [Rows(level, change, counts, points) for level, change in zip(levels.T, (levels - before).T, strict=True)]
+
+    def standings(self, curves: Sequence[Curve]) -> Ends:
+        """The forecast on each outcome's own scale. It is NaN where a curve has no level at this rung."""
+        standings = Ends(*np.full((2, len(curves), len(self._signs)), np.nan))
+        rows = self.rows if curves is self.curves else self._rows(curves)
+        for j, outcome in self.outcomes.items():
+            standings.mean[:, j], standings.deviation[:, j] = outcome.predict(rows[j])
+        return standings
+
+    def values(self, standings: Array, latest: Array) -> Array:
+        """In the user's units. An outcome with no standing, such as a formula, keeps its `latest` value."""
+        values = np.full(standings.shape, np.nan)
+        for j, outcome in self.outcomes.items():
+            values[..., j] = self._signs[j] * outcome.end.value(standings[..., j])
+        return np.where(np.isnan(values), latest, values)
+
+    def ends(self, curves: Sequence[Curve]) -> Ends:
+        """The median of each forecast, and half the width of its central 68%."""
+        mean, deviation = self.standings(curves)
+        latest = np.array([curve.latest for curve in curves])
+        low, middle, high = self.values(np.array([mean - deviation, mean, mean + deviation]), latest)
+        return Ends(middle, abs(high - low) / 2)
+
+    @functools.cached_property
+    def spread(self) -> Array:
+        """For each outcome, the standard deviation of the standings that it forecasts for its own curves."""
+        means, spread = self.standings(self.curves).mean, np.zeros(len(self._signs))
+        for j in self.outcomes:
+            standings = means[~np.isnan(means[:, j]), j]
+            spread[j] = np.minimum(standings, standings.min() + FAR).std()
+        return spread
+
+    @functools.cached_property
+    def unexplored(self) -> dict[int, Unexplored]:
+        """For each outcome that is no cost and has a better side."""
+        finished, found = np.array([curve.status == "done" for curve in self.curves]), {}
+        for j, outcome in self.outcomes.items():
+            levels = self.rows[j].level
+            explored = levels[finished & ~np.isnan(levels)]
+            if len(explored) and not outcome.shared_growth and not outcome.now.two_sided:
+                worst = explored.max()
+                bound = worst + CLEARLY * outcome.now.stretch(worst) + 2 * outcome.noise
+                found[j] = Unexplored(bound, (levels > bound).mean())
+        return found
+
+
+class Forecaster:
+    def __init__(self, problem: Problem, steps: int) -> None:
+        self.rungs = rungs_for(steps)
+        logs = np.log([0.5, *self.rungs])
+        self.horizons = [Horizon(now - before, math.log(steps) - now) for before, now in itertools.pairwise(logs)]
+        self.told = [j for j, name in enumerate(problem.outcomes) if name not in problem.known]
+        better = np.array([_better_side(problem, j) for j in range(len(problem.outcomes))])
+        self.signs, self.two_sided = np.where(better > 0, -1.0, 1.0), better == 0
+        self.reached: list[list[Curve]] = [[] for _ in self.rungs]
+        self.finished: list[list[Curve]] = [[] for _ in self.rungs]
+        self._noises: list[Array] = []
+        self._noise = np.zeros(len(problem.outcomes))
+        self._models: dict[int, RungModel] = {}
+        self._stopped: dict[int, dict[Curve, tuple[Array, Array]]] = {}
+
+    def add(self, curve: Curve) -> None:
+        """A curve that is done or stopped."""
+        for rung in range(curve.rung + 1):
+            self.reached[rung].append(curve)
+            if curve.status == "done":
+                self.finished[rung].append(curve)
+        changed = curve.rung + 1
+        if curve.status == "done" and curve.step:
+            self._noises = [*self._noises[1 - NOISES :], curve.noise()]
+            self._noise = np.array([median(column) for column in np.transpose(self._noises)])
+            changed = len(self.rungs)
+        for rung in range(changed):
+            self._models.pop(rung, None)
+            self._stopped.pop(rung, None)
+
+    def _members(self, rung: int) -> list[Curve]:
+        return list(dict.fromkeys([*self.finished[rung][-FINISHED:][::-1], *self.reached[rung][-RECENT:][::-1]]))
+
+    def model(self, rung: int, running: Sequence[Curve] = ()) -> RungModel:
+        """The model that judges these `running` curves, which have reached the rung."""
+        if running and len(self.reached[rung]) < ENOUGH:
+            return self._fit(rung, running)
+        if rung not in self._models:
+            self._models[rung] = self._fit(rung, ())
+        return self._models[rung]
+
+    def _fit(self, rung: int, running: Sequence[Curve]) -> RungModel:
+        curves = [*self._members(rung), *running]
+        ends = Ends(*np.full((2, len(curves), len(self.signs)), np.nan))
+        for i, curve in enumerate(curves):
+            if curve.status == "done":
+                ends.mean[i], ends.deviation[i] = curve.latest, 0
+            elif curve.status == "stopped" and curve.rung > rung and self.finished[curve.rung]:
+                ends.mean[i], ends.deviation[i] = self.stopped_at(curve.rung).get(curve, (np.nan, np.nan))
+        noise = running[0].noise() if running and not self._noises else self._noise
+        return RungModel(self, rung, curves, ends, noise)
+
+    def stopped_at(self, rung: int) -> dict[Curve, tuple[Array, Array]]:
+        """The mean and the deviation of the forecast for each recent trial that was stopped at this rung."""
+        if rung not in self._stopped:
+            curves = [c for c in self.reached[rung][-RECENT:] if c.status == "stopped" and c.rung == rung]
+            ends = self.model(rung).ends(curves) if curves else ((), ())
+            self._stopped[rung] = dict(zip(curves, zip(*ends, strict=True), strict=True))
+        return self._stopped[rung]
+
+    def ends(self, curves: Sequence[Curve]) -> Ends:
+        """The forecast for each, from the last rung that it reached."""
+        latest = np.array([curve.latest for curve in curves]).reshape(len(curves), len(self.signs))
+        ends = Ends(latest, np.zeros(latest.shape))
+        rungs = np.array([curve.rung for curve in curves])
+        for rung in np.unique(rungs[rungs >= 0]).tolist():
+            rows = np.flatnonzero(rungs == rung)
+            group = [curves[i] for i in rows]
+            running = [curve for curve in group if curve.status == "pending"]
+            ends.mean[rows], ends.deviation[rows] = self.model(rung, running).ends(group)
+        return ends
+
+
+def _better_side(problem: Problem, j: int) -> int:
+    """-1 if less of this outcome is better, 1 if more is, and 0 if neither is."""
+    if j < problem.n_objectives:
+        return 0 if problem.is_target[j] else -int(problem.signs[j])
+    low, high = problem.constraints.get(problem.outcomes[j], (None, None))
+    return (low is not None) - (high is not None)
