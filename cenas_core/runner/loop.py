@@ -3,18 +3,22 @@
 import math
 import sys
 import time
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
+
+import attrs
 
 from cenas_core.optimizer import Lease, Optimizer
 from cenas_core.plain import seconds, whole_number
 from cenas_core.problem.space import Params
-from cenas_core.runner.evaluator import Evaluator, Failed, Lost, Outcome, Result
+from cenas_core.runner.evaluator import Evaluator, Lost, Outcome, Result, Step
+from cenas_core.runner.outage import Streak
+from cenas_core.runner.recorder import Recorder, unrecorded
+from cenas_core.runner.schedule import Schedule
 from cenas_core.runner.signals import Signals
-from cenas_core.trial import Exhausted, Trial
+from cenas_core.trial import Trial
 
-SUSPECT = 8  # first trials that must all raise before a run stops; two more for each further worker
+BAD_POINT_ADVICE = "catch it and return Failed(reason)"  # an Evaluator may have its own `bad_point_advice`
 
 
 def run(
@@ -25,12 +29,16 @@ def run(
     time_limit: float | None = None,
     workers: int | None = None,
     timeout: float | None = None,
+    patience: int | None = None,
+    confirm: int = 0,
     progress: bool = True,
 ) -> None:
-    """Evaluates trials until the journal holds `budget`, `time_limit` seconds have passed, or no point is left.
+    """Evaluates trials until the journal has spent `budget` full evaluations, `time_limit` seconds have passed,
+    `patience` evaluations in a row have brought no gain, or no point is left.
 
-    `evaluate` maps params to values or to a Result. It runs in this process, unless `workers` or `timeout` (seconds
-    for one trial) is given. Or it is an Evaluator, which is closed at the end.
+    `evaluate` maps params to values or to a Result, or yields them after each step. It runs in this process, unless
+    `workers` or `timeout` (seconds for one trial) is given. Or it is an Evaluator, which is closed at the end.
+    The last `confirm` evaluations of the budget repeat the most promising points.
     """
     from cenas_core.runner.progress import Progress  # here, since tqdm and psutil would add a fifth to the import
 
@@ -38,24 +46,32 @@ def run(
         raise TypeError(f"run takes an Optimizer and then what evaluates its trials, not {opt!r:.80}")
     deadline = time.monotonic() + seconds(time_limit, "time_limit")
     most = math.inf if budget is None else whole_number(budget, "budget")
+    patience = None if patience is None else whole_number(patience, "patience", 1)
+    if (confirm := whole_number(confirm, "confirm")) and confirm >= most:
+        raise ValueError(f"the {confirm} repeats of confirm count towards the budget of {budget}; raise the budget")
     evaluator = _evaluator(evaluate, workers, timeout)
-    with Signals() as signals, opt.lease() as lease, Progress(opt, budget, progress) as bar:
-        loop = _Loop(opt, lease, evaluator, bar.count)
-        try:
-            ending = loop.run(most, deadline, signals)
-        finally:
-            loop.close()
-    if loop.blames_evaluate():
-        raise RuntimeError(
-            f"the first {len(loop.raised)} trials all raised, so the run stopped and released them. Fix the error and "
-            "run again; if it only marks a bad point, catch it and return Failed(reason). The first was trial "
-            f"{loop.raised[0][0].id}, at {loop.raised[0][0].params!r:.500}:\n\n{loop.raised[0][1]}"
-        )
-    if progress and ending:
+    lost_results: list[str] = []
+    try:
+        with Signals() as signals, opt.lease() as lease, Progress(opt, budget, progress) as bar:
+            schedule = Schedule(opt, lease, most, deadline, patience, confirm)
+            loop = _Loop(opt, lease, evaluator, schedule, bar.count, lost_results)
+            try:
+                loop.run(signals)
+            finally:
+                outage = loop.close()
+            if outage:
+                raise RuntimeError(outage)
+            ending = schedule.ending() if progress else ""
+    except BaseException as error:  # on a full disk one error leads to the next, and the user sees only the last
+        for note in lost_results:
+            error.add_note(note)
+        raise
+    if ending:
         print(ending, file=sys.stderr)
 
 
 def _evaluator(evaluate: Any, workers: int | None, timeout: float | None) -> Evaluator:
+    from cenas_core.runner.processes import checked_limits, worker_environment
     from cenas_core.runner.workers import InProcess, WorkerProcesses
 
     methods = all(hasattr(evaluate, name) for name in ("submit", "wait", "close"))  # reading `capacity` may start work
@@ -70,85 +86,109 @@ def _evaluator(evaluate: Any, workers: int | None, timeout: float | None) -> Eva
         )
     if workers is None and timeout is None:
         return InProcess(evaluate)
-    return WorkerProcesses(evaluate, 1 if workers is None else workers, timeout)
+    workers, timeout = checked_limits(1 if workers is None else workers, timeout)
+    return WorkerProcesses(lambda: evaluate, [worker_environment(workers)] * workers, timeout)
+
+
+@attrs.frozen
+class _Running:
+    recorder: Recorder
+    start: float
 
 
 class _Loop:
-    def __init__(self, opt: Optimizer, lease: Lease, evaluator: Evaluator, show: Callable[[Trial], None]) -> None:
-        self.opt, self.lease, self.evaluator, self.show = opt, lease, evaluator, show
-        self.running: dict[int, Trial] = {}
-        self.raised: list[tuple[Trial, str]] = []  # the first trials, for as long as all of them raise
-        self.proven = False  # a trial has ended in another way
-        self.suspect = False  # so many have raised that no more are started
+    def __init__(
+        self,
+        opt: Optimizer,
+        lease: Lease,
+        evaluator: Evaluator,
+        schedule: Schedule,
+        show: Callable[[Trial], None],
+        lost_results: list[str],
+    ) -> None:
+        self._opt, self._lease, self._evaluator, self._schedule = opt, lease, evaluator, schedule
+        self._show, self._lost_results = show, lost_results
+        self._streak = Streak(opt, lease)
+        self._running: dict[int, _Running] = {}
+        self._capacity = 1
 
-    def run(self, budget: float, deadline: float, signals: Signals) -> str:
-        """Returns what the user should know about the way that it ended."""
-        ending, started = "", False
+    def run(self, signals: Signals) -> None:
         while True:
             with signals.allowed():
-                capacity = whole_number(self.evaluator.capacity, "an Evaluator's capacity", 1)
-                self.suspect = len(self.raised) >= SUSPECT + 2 * (capacity - 1)
-                if len(self.running) < capacity and time.monotonic() < deadline and not self.suspect:
-                    try:
-                        trials = self.lease.ask(capacity - len(self.running), budget)
-                    except Exhausted as error:
-                        trials, budget, ending = [], len(self.opt.trials), f"The search is over: {error}."
-                    for trial in trials if time.monotonic() < deadline else []:
-                        self.running[trial.id], started = trial, True
-                        self.evaluator.submit(trial)
-                if not self.running:
-                    break
-                ended = self.evaluator.wait()
-                ended = ended if isinstance(ended, list) else list(ended)
-            self.settle(ended)
-        if not (ending or started) and (held := len(self.opt.trials)) >= budget:
-            ending = f"Nothing is left to do: the search has {held} trials, and the budget is {budget}."
-        if waiting := [trial.id for trial in self.opt.pending if not self.lease.is_managed(trial)]:
-            ending += f" Trials {waiting!r:.200} were asked outside a run and are pending: tell or release them."
-        return ending.strip()
+                self._fill()
+                if not self._running:
+                    return
+                news = self._evaluator.wait()
+                news = news if isinstance(news, list) else list(news)
+            self._settle(news, answer=True)
 
-    def settle(self, ended: Iterable[tuple[Trial, Outcome]]) -> None:
-        for trial, outcome in ended:
-            if self.running.pop(trial.id, None) is None:
-                raise ValueError(f"the Evaluator reported trial {trial.id}, which it was not evaluating")
+    def _fill(self) -> None:
+        self._capacity = whole_number(self._evaluator.capacity, "an Evaluator's capacity", 1)
+        while len(self._running) < self._capacity and self._schedule.has_time and (trials := self._next_trials()):
+            for trial in trials if self._schedule.has_time else []:  # asking takes time too
+                self._running[trial.id] = _Running(Recorder(self._opt, self._lease, trial), time.perf_counter())
+                self._evaluator.submit(trial)
+
+    def _next_trials(self) -> list[Trial]:
+        """While a control is under way, the other workers go on: most suspicions are unfounded."""
+        verdict = self._streak.verdict(self._capacity)
+        if verdict == "stop":
+            return []
+        if verdict == "control" and (control := self._streak.control()):
+            return control
+        if trials := self._schedule.ask(self._capacity, len(self._running)):
+            return trials
+        if not self._running and self._streak.verdict(self._capacity, at_end=True) == "control":
+            return self._streak.control()
+        return []
+
+    def _settle(self, news: Iterable[tuple[Trial, Any]], answer: bool) -> None:
+        """Tries to record every message, even after one has failed."""
+        errors = []
+        for trial, message in news:
             try:
-                self._record(trial, outcome if isinstance(outcome, Outcome) else Result(outcome))
-            except (OSError, ValueError) as error:
-                note = f"trial {trial.id} ended with {outcome!r:.2000}, which is not recorded"
-                if isinstance(error, OSError) or trial.status == "pending":
-                    error.add_note(note)
-                    raise
-                warnings.warn(f"{note}: {error}", stacklevel=2)  # someone has told or failed it meanwhile
+                self._take(trial, message if isinstance(message, Outcome | Step) else Result(message), answer)
+            except Exception as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
 
-    def _record(self, trial: Trial, outcome: Outcome) -> None:
-        if isinstance(outcome, Result):
+    def _take(self, trial: Trial, message: Outcome | Step, answer: bool) -> None:
+        running = self._running.get(trial.id) if isinstance(message, Step) else self._running.pop(trial.id, None)
+        if running is None:
+            raise ValueError(f"the Evaluator reported trial {trial.id}, which it was not evaluating")
+        if not isinstance(message, Lost) and message.seconds is None:
+            message = attrs.evolve(message, seconds=time.perf_counter() - running.start)
+        recorder, had_ended = running.recorder, running.recorder.ended
+        if isinstance(message, Step):
+            go_on = recorder.step(message)
+            if answer:
+                self._answer(trial, go_on)
+        else:
             try:
-                self.opt.declared.read(outcome.values)
-            except (TypeError, ValueError) as error:
-                reason = f"evaluate returned {outcome.values!r:.2000}\n{type(error).__name__}: {error}"
-                outcome = Failed(reason, raised=True)
-        match outcome:
-            case Result():
-                try:
-                    self.opt.tell(trial, outcome.values, outcome.info)
-                except (TypeError, ValueError) as error:  # info that is too large must not cost the result
-                    self.opt.tell(trial, outcome.values, {"dropped": str(error)})
-                    warnings.warn(f"trial {trial.id} is kept without its info: {error}", stacklevel=2)
-            case Failed():
-                self.opt.fail(trial, outcome.reason, outcome.info)
-            case Lost():
-                self.lease.lose(trial, outcome.reason)
-        if isinstance(outcome, Failed) and outcome.raised and not self.proven:
-            self.raised.append((trial, outcome.reason))
-        elif not isinstance(outcome, Lost):
-            self.proven, self.raised = True, []
-        self.show(trial)
+                recorder.outcome(message)
+            except Exception:
+                self._lost_results.append(unrecorded(trial, message))
+                raise
+        if recorder.ended and not had_ended:
+            self._streak.note(recorder.trial, recorder.error, running.start, time.perf_counter())
+            self._show(recorder.trial)
 
-    def blames_evaluate(self) -> bool:
-        """A few errors are enough where the function has never worked."""
-        return bool(self.raised) and (self.suspect or not any(trial.status == "done" for trial in self.opt.trials))
+    def _answer(self, trial: Trial, go_on: bool) -> None:
+        if not hasattr(self._evaluator, "resume"):
+            raise TypeError("an Evaluator that gives Steps needs resume(trial, go_on), to hear whether each goes on")
+        self._evaluator.resume(trial, go_on)
 
-    def close(self) -> None:
-        self.settle(pair for pair in self.evaluator.close() or () if pair[0].id in self.running)
-        if self.blames_evaluate():
-            self.lease.reopen([trial for trial, _ in self.raised])
+    def close(self) -> str:
+        """Keeps all finished work. If errors that the points do not explain end the run, it returns why."""
+        try:
+            self._settle([pair for pair in self._evaluator.close() or () if pair[0].id in self._running], answer=False)
+        finally:
+            recorders = [running.recorder for running in self._running.values()]
+            self._settle([(r.trial, r.last_result) for r in recorders if r.is_complete], answer=False)
+        if self._streak.verdict(self._capacity, at_end=True) == "go on":
+            self._streak.cancel_controls()
+            return ""
+        message = self._streak.message(getattr(self._evaluator, "bad_point_advice", BAD_POINT_ADVICE))
+        self._streak.release()
+        return message

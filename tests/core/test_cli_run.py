@@ -1,6 +1,7 @@
 """`cenas run`, with real programs."""
 
 import json
+import math
 import signal
 import subprocess
 import sys
@@ -10,9 +11,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cenas_core import Failed, Result, read_journal
+import cenas_core
+from cenas_core import Failed, Optimizer, Real, Result, read_journal
 from cenas_core.cli import main
-from cenas_core.cli.program import Command, read_output
+from cenas_core.cli.program import Command, Program
+from cenas_core.cli.program_output import Output
 
 TEXTS = ["a b", "$(touch hit); `touch hit`", "{id}", "'\"*"]
 TOML = f"""\
@@ -71,7 +74,7 @@ def test_every_way_of_ending(run):
         7) echo '{"y": "good"}';;
         *) echo 0;;
     esac"""
-    trials = run(script, "--budget 8 --workers 2 --timeout 1.5")
+    trials = run(script, "--budget 8 --workers 2 --timeout 1")
     assert [trial.values for trial in trials if trial.status == "done"] == [{"y": 0}, {"y": 2}]
     reasons = {1: "code 3: mesh failed", 3: "lost 3 times", 4: "timeout", 5: "too hot", 6: "SIGSEGV", 7: "be a number"}
     for id, reason in reasons.items():
@@ -145,9 +148,82 @@ def test_a_misspelt_placeholder_is_refused(word):
         ('{"y": 1}\n{"error": "diverged"}', None),
         ("12\ndone\n", None),
         ("", None),
+        ('{"y": 1}\ntesting... [{3}] {"y": 2} done\n', {"y": 2}),
+        ('{"y": 1}\n\x1b[2K{"y": 3}{"y": 2}\x1b[0m\n', {"y": 2}),
+        pytest.param('{"y": 1}\n{"curve": [' + "0.5, " * 300_000 + '0], "y": 2}\n', {"y": 2}, id="long"),
+        ('{"y": 1}\n{', None),
+        ('{"y": 1}\n{"curve": [1, 2\nbye\n', None),
+        ('{"y": 1}\n{"test": {"y": 2}, "y', None),
+        ('{"y": 1}\n{\n  "y": 2\n}\n', None),
+        ('{"y": 1}\n{ y: 2 }\n', None),
     ],
 )
-def test_the_last_result_counts_and_never_an_earlier_one(tmp_path, printed, values):
-    (log := tmp_path / "stdout.log").write_bytes(b"\xff\n" + printed.encode())
-    outcome = read_output(log, ["y"])
+@pytest.mark.parametrize("chunk", [7, 2**16])
+def test_the_last_result_counts_and_never_an_earlier_one(printed, values, chunk):
+    outcome = read(b"\xff\n" + printed.encode(), ["y"], max(chunk, len(printed) // 100))
     assert isinstance(outcome, Failed) if values is None else isinstance(outcome, Result) and outcome.values == values
+
+
+def read(printed, outcomes, chunk=100):
+    output = Output(outcomes, stepped=False)
+    for start in range(0, len(printed), chunk):
+        assert output.feed(printed[start : start + chunk]) == []
+    output.feed(b"")
+    return output.result()
+
+
+def test_a_line_past_the_limit_is_no_result(monkeypatch):
+    monkeypatch.setattr("cenas_core.cli.program_output.MAX_LINE", 1000)
+    assert "a line of over" in read(b'{"y": 1}\n{"log": "' + b"x" * 5000 + b'", "y": 2}\n', ["y"]).reason
+
+
+def test_null_is_a_missing_measurement_and_step_is_only_info_without_steps():
+    assert read(b'{"y": 1, "z": null, "step": 3}', ["y", "z"]) == Result({"y": 1, "z": None}, {"step": 3})
+    assert math.isnan(read(b'{"y": null}', ["y"]).values["y"])
+    assert read(b'{"y": 1}', ["y", "z"]).raised
+
+
+def test_a_program_that_can_write_no_file_still_gives_its_result(run):
+    [trial] = run("""echo '{"y": 9}'; trap '' XFSZ; ulimit -f 0; echo '{"y": 1}'""", "--budget 1")
+    assert trial.values == {"y": 1}
+
+
+def test_daemons_serve_later_trials_and_end_with_the_run(run):
+    daemon = "import os, time; os.setsid(); open('up', 'w').write(str(os.getpid())); time.sleep(600)"
+    script = f"""[ $1 = 0 ] && ({sys.executable} -Sc "{daemon}" > /dev/null &)
+        until [ -s up ]; do sleep 0.01; done; kill -0 $(cat up) && echo 1"""
+    assert [trial.status for trial in run(script, "--budget 2")] == ["done"] * 2
+    assert gone(int(Path("up").read_text()))
+
+
+def test_a_formula_is_a_placeholder(run):
+    Path("search.toml").write_text(TOML + "known.rest = { linear = { x = -1 }, constant = 1 }\n")
+    assert main(["run", "search.toml", "--budget", "2", "--", "echo", "{rest}"]) == 0
+    for trial in read_journal("search.jsonl").trials:
+        assert trial.values["y"] == pytest.approx(1 - trial.params["x"], rel=1e-14)
+
+
+def test_a_timeout_that_every_trial_exceeds_spends_no_budget(run, capsys):
+    assert {trial.status for trial in run("sleep 600", "--budget 50 --timeout 0.02", code=1)} == {"pending"}
+    assert "Raise the timeout" in capsys.readouterr().err
+
+
+def test_reports_stops_and_the_end_of_a_program(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("cenas_core.cli.program.GRACE", 0.5)
+    monkeypatch.setattr("cenas_core.stopping.StoppingRule.should_stop", lambda self, id: id in (1, 2))
+    script = r"""report() { echo "epoch $1: {\"step\": $1, \"y\": $2}"; }
+    case $0 in
+        0) report 1 9; report 3 8; sleep 0.1; touch saved; echo '{"y": 7, "model": "m"}';;
+        1) (trap 'sleep 0.1; touch cleaned; exit' TERM; report 1 9; while :; do sleep 0.01; done); :;;
+        2) trap '' TERM; report 1 9; report 2 8; echo $$ > deaf; sleep 600;;
+        3) report 1 9; report 2 8; report 2 8;;
+        4) report 3 9; report 4 8; sleep 600;;
+    esac"""
+    opt = Optimizer({"x": Real(0, 1)}, {"y": "min"}, steps=3, strategy="random", journal="j")
+    cenas_core.run(opt, Program(["sh", "-c", script, "{id}"], opt, 1, None), 4, progress=False)
+    ends = [(trial.status, list(trial.curve), trial.latest["y"]) for trial in opt.trials]
+    assert ends[:4] == [("done", [1, 3], 7), ("stopped", [1], 9), ("stopped", [1], 9), ("done", [1, 2], 8)]
+    assert ends[4:] == [("done", [3], 9)]
+    assert Path("saved").exists() and Path("cleaned").exists() and gone(int(Path("deaf").read_text()))
+    assert opt.trials[0].info["model"] == "m" and all("dir" in trial.info and trial.seconds for trial in opt.trials)

@@ -11,7 +11,6 @@ import subprocess
 import sys
 import threading
 import time
-import types
 from contextlib import suppress
 
 import psutil
@@ -92,7 +91,7 @@ def test_a_used_up_space_is_a_normal_end_and_trials_asked_by_hand_are_left(capsy
 
 def test_no_trial_starts_after_the_time_limit(monkeypatch):
     clock = [0]
-    monkeypatch.setattr("cenas_core.runner.loop.time", types.SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
 
     def answer(trial):
         clock[0] += 4
@@ -146,7 +145,7 @@ def test_a_result_is_not_lost_to_its_info_or_silently_to_a_full_disk(tmp_path, m
         run(opt := line(tmp_path / "j"), lambda p: Result(7, {"log": "x" * 1000}), 1)
     assert opt.best().values == {"f": 7}
 
-    def full(*_):
+    def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     opt.tell = full
@@ -165,12 +164,68 @@ def test_a_signal_while_recording_waits_and_finished_work_is_collected(request):
     opt, handler = line(), signal.default_int_handler
     request.addfinalizer(functools.partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, handler)))
     tell = opt.tell
-    opt.tell = lambda trial, *result: (trial.id or signal.raise_signal(signal.SIGINT), tell(trial, *result))
+    opt.tell = lambda trial, *result, **_: (trial.id or signal.raise_signal(signal.SIGINT), tell(trial, *result))
     evaluator = Scripted(lambda trial: 1, capacity=3)
     evaluator.close = lambda: [(evaluator.held[0], Result(2))]
     with pytest.raises(KeyboardInterrupt):
         run(opt, evaluator, 9)
     assert (statuses(opt), opt.ask().id, signal.getsignal(signal.SIGINT)) == ("ddp", 2, handler)
+
+
+def catching(number):
+    try:  # as scikit-learn's networks do
+        signal.raise_signal(number)
+    except BaseException:
+        return 0.5
+
+
+def converting(number):
+    try:
+        signal.raise_signal(number)
+    except BaseException as error:
+        raise RuntimeError("training was interrupted") from error
+
+
+def handling(number):
+    before = signal.signal(number, lambda *_: None)
+    signal.raise_signal(number)
+    signal.signal(number, before)
+    return 0.5
+
+
+@pytest.mark.parametrize("swallow", [catching, converting, handling])
+@pytest.mark.parametrize(("number", "interrupt"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
+def test_an_interrupt_that_the_evaluation_swallows_leaves_no_result(swallow, number, interrupt, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(functools.partial(signal.signal, signal.SIGINT, before))
+    with pytest.raises(interrupt):
+        run(opt := line(), lambda p: swallow(number) if p["x"] == 1 else 1, 5)
+    assert (statuses(opt), opt.ask().id, signal.set_wakeup_fd(-1)) == ("dp", 1, -1)
+
+
+def test_a_full_disk_names_every_result_that_it_costs(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def wait():
+        monkeypatch.setattr("cenas_core.storage.journal.Journal.append", full)
+        return [(trial, trial.id + 0.125) for trial in evaluator.held[:2]]
+
+    evaluator = Scripted(None, capacity=4)
+    evaluator.wait, evaluator.close = wait, lambda: [(evaluator.held[2], 2.125)]
+    with pytest.raises(OSError, match="No space") as caught:
+        run(line(tmp_path / "j"), evaluator, 9)
+    assert [note.partition(",")[0] for note in caught.value.__notes__] == [
+        f"trial {id} ended with Result(values={id}.125" for id in range(3)
+    ]
+
+
+def test_seconds_and_missing_measurements_are_recorded():
+    opt = Optimizer({"x": Real(0, 1)}, {"f": "min", "g": "min"}, strategy="random")
+    answers = iter([{"f": 1, "g": None}, Failed("bad")])
+    run(opt, lambda p: time.sleep(0.02) or next(answers), 2)
+    assert (opt.trials[0].values, opt.trials[0].missing) == ({"f": 1}, ("g",))
+    assert all(trial.seconds >= 0.02 for trial in opt.trials)
 
 
 def test_run_works_outside_the_main_thread():
@@ -183,7 +238,8 @@ def test_run_works_outside_the_main_thread():
 def test_each_way_to_die_costs_one_trial_and_leaves_no_process(tmp_path):
     def evaluate(params):
         x = params["x"]
-        child = os.fork() if x == 1 else subprocess.Popen(["sleep", "600"], start_new_session=x == 2).pid
+        bare = {"env": {}} if x == 8 else {}  # its worker is alive until the end, and leads to it
+        child = os.fork() if x == 1 else subprocess.Popen(["/bin/sleep", "600"], start_new_session=x != 6, **bare).pid
         if not child:
             time.sleep(600)
         (tmp_path / f"{child}.pid").touch()
@@ -199,7 +255,7 @@ def test_each_way_to_die_costs_one_trial_and_leaves_no_process(tmp_path):
         return sys.exit(3) if x == 5 else (lambda: 0) if x == 6 else (i for i in "") if x == 7 else x
 
     before = psutil.Process().children()
-    run(opt := line(), evaluate, 9, workers=2, timeout=3)
+    run(opt := line(), evaluate, 9, workers=2, timeout=2)
     assert statuses(opt) == "dfffdfffd"
     reasons = {1: "SIGSEGV", 2: "timeout", 3: "out of memory", 5: "exited with code 3", 6: "number", 7: "number"}
     assert all(reason in opt.trials[x].error for x, reason in reasons.items())
@@ -257,13 +313,13 @@ def test_a_function_that_a_worker_cannot_load_blames_no_trial():
 
 
 SCRIPT = """
-import os, pathlib, signal, sys, time
-from cenas_core import Integer
-from cenas_core import Optimizer
-from cenas_core import run
+import os, pathlib, signal, subprocess, sys, time
+from cenas_core import Integer, Optimizer, run
 
 def evaluate(params):  # in __main__ with no guard, as in a notebook
     if params["x"] >= 3:
+        if sys.argv[1] == "workers":
+            subprocess.Popen(["sleep", "600"], start_new_session=True)
         pathlib.Path(f"{os.getpid()}.pid").touch()
         if sys.argv[1] == "die":
             os.kill(os.getpid(), 9)
