@@ -1,5 +1,5 @@
+from .cluster.connection import ray_cluster as ray_cluster
 from .cluster.ray_evaluator import RayEvaluator as RayEvaluator
-from .cluster.ray_evaluator import ray_cluster as ray_cluster
 from .commands.export import export as export
 from .commands.search import search as search
 from .runs.models import Model as Model

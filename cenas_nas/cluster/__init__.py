@@ -1,1 +1,1 @@
-"""Where the work is done: in this process, or on Ray."""
+"""Where the work is done: in this process, in local worker processes, or on Ray."""

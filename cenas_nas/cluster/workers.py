@@ -3,6 +3,7 @@
 import math
 import operator
 import os
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,12 +11,12 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-import joblib
 import torch
 
 import cenas_nas
+from cenas_core.plain import whole_number
+from cenas_core.runner.processes import usable_cores
 from cenas_nas.device import Hardware
-from cenas_nas.runs.settings import whole
 
 SCORERS_PER_GPU = 4  # one alone leaves the GPU waiting for Python
 MOST_THREADS = 8  # of one training
@@ -48,51 +49,92 @@ class _Here:
 
 
 class Workers(ExitStack):
-    """Connects to Ray when it is first needed, and stays connected between phases."""
+    """Connects to Ray when it is first needed, and stays connected between phases.
 
-    def __init__(self, ray: str | bool, most: int | None = None, seconds: float = math.inf) -> None:
+    `device` is "cpu", "cuda", "mps", or None for CUDA where the workers have it. Once it is "cuda", work on a cluster
+    waits for a GPU rather than go on without one.
+    """
+
+    def __init__(
+        self, ray: str | bool, most: int | None = None, seconds: float = math.inf, device: str | None = None
+    ) -> None:
         super().__init__()
+        self.device = device
+        self.most = None if most is None else whole_number(most, "workers", 1, 4096)
         self.address = ray if isinstance(ray, str) else os.environ.get("RAY_ADDRESS")
-        self.on_ray = ray is not False and bool(self.address or most or seconds >= RAY_PAYS)
-        if self.on_ray:
-            self.cluster = cenas_nas.ray_cluster  # imports Ray, whose absence should not show only after the supernet
-        self.private = not self.on_ray or self.address in (None, "", "local")
-        self.most = None if most is None else whole(most, "workers", range(1, 4097))
+        wanted = self.address or most or seconds >= RAY_PAYS
+        self.on_ray = ray is not False and bool(wanted or ("ray" in sys.modules and not self._is_private()))
+        self.local = not self.on_ray or self._is_private()  # the workers have this machine's cores and devices
         if not self.on_ray and (self.most or 1) > 1:
             raise ValueError("Several workers need Ray. Leave out either --no-ray or --workers.")
 
-    def _evaluator(self, function: Callable[..., Any], **options: Any) -> Any:
-        self.enter_context(self.cluster(self.address))
+    def _is_private(self) -> bool:
+        cenas_nas.RayEvaluator  # noqa: B018  if Ray is missing, this says how to install it, and before any training
+        from cenas_nas.cluster.connection import is_private
+
+        return is_private(self.address)
+
+    def _connect(self) -> None:
+        from cenas_nas.cluster.connection import ray_cluster, ray_is_usable
+
+        if ray_is_usable(self.address):
+            self.enter_context(ray_cluster(self.address))
+
+    def _uses_cuda(self) -> bool:
+        if self.local:
+            return self.device in (None, "cuda") and torch.cuda.device_count() > 0
+        if self.device is None:
+            from cenas_nas.cluster.actors import living_nodes
+
+            self._connect()
+            self.device = "cuda" if any(node.gpus for node in living_nodes()) else "cpu"
+        return self.device == "cuda"
+
+    def _evaluator(self, function: Callable[..., Any], per_gpu: int, **options: Any) -> Any:
+        self._connect()
         torch.cuda.empty_cache()  # the workers may share this process's GPU
-        return cenas_nas.RayEvaluator(function, **options)
+        gpus = {"workers_per_gpu": per_gpu} if self._uses_cuda() else {"gpus_per_worker": 0}
+        return cenas_nas.RayEvaluator(function, **(options | gpus))
+
+    def call[T](self, function: Callable[[], T]) -> T:
+        """Calls it once where the work will be done."""
+        if self.local:
+            return function()
+        with self._evaluator(operator.call, 1, workers=1) as pool:
+            return pool.map([function])[0]
 
     def hardware(self) -> Hardware:
-        if self.private:
-            return Hardware.here()
-        with self._evaluator(operator.call, workers=1) as pool:
-            return pool.map([Hardware.here])[0]
+        return self.call(Hardware.here)
 
     @contextmanager
-    def scorers(self, setup: Callable[[], Any], hardware: Hardware) -> Iterator[Any]:
+    def scorers(self, setup: Callable[[], Any], hardware: object = None) -> Iterator[Any]:
         """What `run` takes to score candidates with the function that `setup` makes."""
         if not self.on_ray:
             yield setup()
             return
-        gpus = Hardware.here().kind if self.private else hardware.kind
-        share = 1 / SCORERS_PER_GPU if gpus == "cuda" else 0
-        with self._evaluator(operator.call, setup=setup, workers=self.most, gpus_per_worker=share) as pool:
+        most = self.most
+        if self.local and self.device == "mps":
+            most = most or min(SCORERS_PER_GPU, usable_cores())
+        with self._evaluator(operator.call, SCORERS_PER_GPU, setup=setup, workers=most) as pool:
             yield pool
 
     @contextmanager
     def trainers(self, advance: Callable[..., Any], parts: Mapping[Any, Any], jobs: int) -> Iterator[Any]:
-        """Something whose `map` calls `advance(parts, item)`. Each worker has a whole GPU where there are any."""
-        if not self.on_ray or (self.private and (jobs == 1 or torch.cuda.device_count() == 1)):
+        """Something whose `map` calls `advance(parts, item)`. With CUDA, each worker has a whole GPU."""
+        workers, threads = min(jobs, self.most or jobs), 1
+        if self.local:
+            workers = min(workers, self._local_trainers())
+            threads = min(max(usable_cores(physical=True) // workers, 1), MOST_THREADS)
+        if not self.on_ray or (self.local and workers == 1):
             yield _Here(partial(advance, parts))
             return
-        most = min(jobs, self.most or jobs)
-        threads = min(max(1, joblib.cpu_count(only_physical_cores=True) // most), MOST_THREADS) if self.private else 1
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*room on its nodes")  # with fewer workers than jobs, jobs take turns
-            pool = self._evaluator(partial(advance, parts), workers=most, cpus_per_worker=threads)
+            warnings.filterwarnings("ignore", ".*more start if nodes join")  # until then, the jobs take turns
+            pool = self._evaluator(partial(advance, parts), 1, workers=workers, cpus_per_worker=threads)
         with pool:
             yield pool
+
+    def _local_trainers(self) -> int:
+        if self.device == "mps":
+            return 1
+        return min(torch.cuda.device_count(), usable_cores()) if self._uses_cuda() else usable_cores()

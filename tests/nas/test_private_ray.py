@@ -17,7 +17,8 @@ from ray._private.accelerators import tpu
 from ray._private.authentication import authentication_token_setup
 from ray._private.resource_and_label_spec import ResourceAndLabelSpec
 
-from cenas_nas.cluster import ray_evaluator
+from cenas_nas.cluster import connection, private
+from cenas_nas.cluster.connection import ray_cluster
 
 # Every Python process of Ray loads this, and notes each host that it looks up, binds or sends to.
 WATCHER = """
@@ -37,10 +38,8 @@ if any(word.endswith("dashboard.py") for word in sys.orig_argv):  # the one that
 SEARCH = """
 import json, pathlib, time
 import psutil, ray  # before ours, as a user may
-from cenas_core import Optimizer
-from cenas_core import Real
-from cenas_core import run
-from cenas_nas.cluster.ray_evaluator import RayEvaluator, ray_cluster
+from cenas_core import Optimizer, Real, run
+from cenas_nas import RayEvaluator, ray_cluster
 
 with ray_cluster("local"):
     opt = Optimizer({"x": Real(0, 1)}, {"f": "min"}, strategy="random")
@@ -90,7 +89,7 @@ def test_the_protections_come_from_us_and_not_from_the_environment(tmp_path, mon
     seen = {}
 
     def init(address, **options):
-        seen.update(os.environ, address=address, dashboard=options["include_dashboard"])
+        seen.update(os.environ, address=address, dashboard=options["include_dashboard"], cores=options["num_cpus"])
         seen["config"] = Path("~/ray_bootstrap_config.yaml").expanduser().read_text()
         seen["other nodes"] = ray_constants.ENABLE_RAY_CLUSTER
         ResourceAndLabelSpec(resources=options["resources"]).resolve(is_head=True, node_ip_address="127.0.0.1")
@@ -104,10 +103,12 @@ def test_the_protections_come_from_us_and_not_from_the_environment(tmp_path, mon
     monkeypatch.setattr(tpu, "_get_tpu_metadata", lambda key: pytest.fail("it would ask about the TPU"))
     monkeypatch.setattr(ray, "init", init)
     monkeypatch.setattr(ray, "shutdown", lambda: None)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 128)
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "4")
     before = dict(os.environ)
-    with ray_evaluator._connect(None):
+    with private.private_ray():
         assert dict(os.environ) == before
-    expected = {"address": "local", "dashboard": False, "config": "{}", "other nodes": False}
+    expected = {"address": "local", "dashboard": False, "config": "{}", "other nodes": False, "cores": 4}
     expected |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/"}
     assert seen.items() >= (expected | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}).items()
     assert list(tmp_path.iterdir()) == []
@@ -119,11 +120,10 @@ def test_another_release_of_ray_may_be_joined_but_is_never_started(monkeypatch, 
     monkeypatch.setattr(ray, "__version__", version)
     monkeypatch.setattr(ray, "init", lambda address, **_: addresses.append(address))
     monkeypatch.setattr(ray, "shutdown", lambda: None)
-    with pytest.raises(RuntimeError, match=f"this is {version}. Run pip install"):
-        ray_evaluator._connect(None)
-    ray_evaluator._connect("127.0.0.1:6379").close()
-    assert addresses == ["127.0.0.1:6379"]
-
-
-def test_the_extra_installs_the_release_that_is_watched():
-    assert f'"ray=={ray_evaluator.WATCHED}.*"' in (Path(__file__).parents[2] / "pyproject.toml").read_text()
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(connection, "_connection", connection._Connection())
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    with pytest.raises(RuntimeError, match=f"this is {version}. Run pip install"), ray_cluster():
+        pass
+    with ray_cluster("127.0.0.1:6379"):
+        assert addresses == ["127.0.0.1:6379"]

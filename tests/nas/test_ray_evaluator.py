@@ -1,4 +1,4 @@
-"""RayEvaluator with plain functions, in a Ray that it did not start. Two nodes are in the reliability benchmarks."""
+"""RayEvaluator with plain functions, in a Ray that it did not start. Nodes come and go in test_workers.py."""
 
 import os
 import subprocess
@@ -10,13 +10,13 @@ import pytest
 import ray
 
 from cenas_core import Integer, Optimizer, Result, run
-from cenas_nas.cluster.ray_evaluator import RayEvaluator, ray_cluster, room_on
+from cenas_nas import RayEvaluator, ray_cluster
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 
 
-def line():
-    opt = Optimizer({"x": Integer(0, 9)}, {"f": "min"}, strategy="random")
+def line(steps=None):
+    opt = Optimizer({"x": Integer(0, 9)}, {"f": "min"}, strategy="random", steps=steps)
     for x in range(10):
         opt.enqueue({"x": x})
     return opt
@@ -47,7 +47,7 @@ def test_faults_cost_one_trial_and_every_score_has_the_weights(tmp_path):
             raise TypeError("a bad point")
         return Result(weights[x], {"gpus": os.environ["CUDA_VISIBLE_DEVICES"], "home": os.environ["HOME"]})
 
-    run(opt := line(), RayEvaluator(evaluate, setup=setup, workers=1, gpus_per_worker=0, timeout=2), 6)
+    run(opt := line(), RayEvaluator(evaluate, setup=setup, workers=1, gpus_per_worker=0, timeout=1), 6)
     assert [trial.values.get("f") for trial in opt.trials] == [1, 2, None, None, 5, 6]
     assert "timeout" in opt.trials[2].error
     assert "TypeError" in opt.trials[3].error
@@ -74,6 +74,20 @@ def test_map_keeps_the_order_and_reports_errors(tmp_path):
     assert_gone({int(file.name) for file in tmp_path.iterdir()})
 
 
+def test_a_generator_reports_and_a_stop_runs_its_finally(tmp_path, monkeypatch):
+    def evaluate(params):
+        try:
+            for epoch in range(1, 3):
+                yield -epoch
+        finally:
+            (tmp_path / f"{params['x']} at {epoch}").touch()
+
+    monkeypatch.setattr("cenas_core.stopping.StoppingRule.should_stop", lambda self, id: id < 2)
+    run(opt := line(steps=2), RayEvaluator(evaluate, workers=1), 2)
+    assert [(trial.status, trial.step) for trial in opt.trials] == [("stopped", 1), ("stopped", 1), ("done", 2)]
+    assert sorted(os.listdir(tmp_path)) == ["0 at 1", "1 at 1", "2 at 2"]
+
+
 def test_a_setup_that_raises_blames_no_trial():
     with pytest.raises(RuntimeError, match=r"(?s)could not be set up.*ZeroDivisionError"):
         run(opt := line(), RayEvaluator(max, setup=lambda: 1 / 0, workers=1), 3)
@@ -89,18 +103,13 @@ def test_a_setup_that_raises_blames_no_trial():
         ({"workers": 0}, "workers must be above 0"),
     ],
 )
-def test_what_the_cluster_cannot_offer_is_refused(options, message):
+def test_what_this_machine_cannot_offer_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         RayEvaluator(len, **options)
 
 
-@pytest.mark.parametrize(("gpus", "room"), [(0, 8), (0.1, 8), (1 / 3, 6), (0.4, 4), (0.6, 2), (1, 2), (2, 1), (3, 0)])
-def test_a_fraction_lies_within_one_gpu(gpus, room):
-    assert room_on({"CPU": 8, "GPU": 2}, {"CPU": 1, "GPU": gpus}) == room
-
-
 def test_a_wait_for_resources_that_others_hold_is_explained(monkeypatch):
-    monkeypatch.setattr("cenas_nas.cluster.ray_evaluator.PATIENCE", 0)
+    monkeypatch.setattr("cenas_nas.cluster.actors.PATIENCE", 0)
     cpus = ray.cluster_resources()["CPU"]
     ray.get((held := ray.util.placement_group([{"CPU": cpus}])).ready(), timeout=60)
     try:
