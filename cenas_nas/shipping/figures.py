@@ -56,7 +56,7 @@ def _trade_off(models: Sequence[Shown], metric: str) -> go.Figure:
         error_y=_bars(rates),
         mode="markers+text",
         marker={"size": 10, "color": [ORANGE, *[BLUE] * (len(models) - 1)]},
-        text=[escape(model.name) for model in models],
+        text=[escape(model.name) + " (best)" * (model is models[0]) for model in models],
         textposition="top right",
         hovertext=hovers,
         hoverinfo="text",
@@ -64,7 +64,8 @@ def _trade_off(models: Sequence[Shown], metric: str) -> go.Figure:
     )
     views = {titles[name]: [{"x": [values]}, {"xaxis.title.text": titles[name]}] for name, values in costs.items()}
     accuracy = "balanced accuracy" if metric == "balanced_accuracy" else "accuracy"
-    plot.update_xaxes(type="log", title=titles[first]).update_yaxes(tickformat=".1~%", title=f"test {accuracy}")
+    plot.update_xaxes(type="log", title=titles[first], exponentformat="SI", minexponent=3, minorloglabels="complete")
+    plot.update_yaxes(tickformat=".1~%", title=f"test {accuracy}")
     return _with_menu(plot, views)
 
 

@@ -26,6 +26,7 @@ CALIBRATION_IMAGES = 256
 FLOAT_LAYERS = (2, 5)  # at the start of the network, if it does not bear quantising whole
 FLOAT_SHARE = 0.1  # of the weights, which those layers may hold at most
 MOST_LOST, MOST_CHANGED = 0.01, 0.03  # of the accuracy, and of the answers, on validation images
+MOST_SIZE = 2 / 3  # of the float file. In many tiny layers, scales outweigh what the weights save.
 LAYERS = ("Conv", "Gemm")
 
 
@@ -35,7 +36,7 @@ class Quantised(NamedTuple):
 
 
 def quantise(model: bytes, calibration: np.ndarray, val: Images, metric: str = "accuracy") -> Quantised:
-    """The first scheme that shrinks the file and answers nearly as it does. `calibration` is N×H×W×C bytes.
+    """The first scheme that shrinks the file well and answers nearly as it does. `calibration` is N×H×W×C bytes.
 
     If there is none, it is the one that changes the fewest answers, of those that shrink the file if any does.
     """
@@ -46,9 +47,9 @@ def quantise(model: bytes, calibration: np.ndarray, val: Images, metric: str = "
         rounded = logits(open_session(candidate.model, threads=0), val.pixels)
         changed[candidate] = np.mean(rounded.argmax(1) != exact.argmax(1))
         lost = accuracy - Confusion.of(rounded, val.labels).rate(metric).value
-        if lost <= MOST_LOST and changed[candidate] <= MOST_CHANGED and len(candidate.model) < len(model):
+        if lost <= MOST_LOST and changed[candidate] <= MOST_CHANGED and len(candidate.model) <= MOST_SIZE * len(model):
             return candidate
-    return min(changed, key=lambda candidate: (len(candidate.model) >= len(model), changed[candidate]))
+    return min(changed, key=lambda other: (len(other.model) >= len(model), changed[other], len(other.model)))
 
 
 def _schemes(model: bytes, calibration: np.ndarray) -> Iterator[Quantised]:

@@ -164,16 +164,11 @@ def colours(number, seed):
 
 def brightest(outlier=0):
     """Answers with the brightest channel. `outlier` scales a channel that the answer does not need."""
-    first, second = nn.Conv2d(3, 4, 1), nn.Conv2d(4, 3, 1)
-    first.load_state_dict(
-        {
-            "weight": torch.diag(torch.tensor(DATA.std))[[0, 1, 2, 0], :, None, None],
-            "bias": torch.tensor([*DATA.mean, outlier]),
-        }
-    )
-    second.load_state_dict({"weight": 20 * torch.eye(3, 4)[:, :, None, None], "bias": torch.zeros(3)})
-    head = nn.Linear(3, 3)
-    head.load_state_dict({"weight": torch.eye(3), "bias": torch.zeros(3)})
+    layers = first, second, head = nn.Conv2d(3, 64, 1), nn.Conv2d(64, 64, 1), nn.Linear(64, 3)
+    for layer, gain in zip(layers, [torch.tensor(DATA.std), 20, 1], strict=True):
+        weight = gain * torch.eye(*layer.weight.shape[:2])
+        layer.load_state_dict({"weight": weight.view_as(layer.weight), "bias": torch.zeros(len(weight))})
+    first.bias.data[:4] = torch.tensor([*DATA.mean, outlier])
     return nn.Sequential(first, nn.ReLU(), second, nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)
 
 
