@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 from array import array
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -130,7 +131,7 @@ class Trial:
 
     def detached(self) -> Trial:
         """A copy that no longer follows the search."""
-        twin = copy.copy(self)
+        twin = Trial(*_fields_of(self))  # several times faster than copy.copy
         if self._curve and self.status == "pending":  # no other curve grows
             twin._curve = self._curve.copy()
         return twin
@@ -146,6 +147,9 @@ class Trial:
         state = f"{self.status} at step {self.step}" if self.step and self.status != "done" else self.status
         outcome = short(self.latest | dict.fromkeys(self.missing)) or brief(last_line(self.error), 120)
         return f"<Trial {self.id} {state}{': ' if outcome else ''}{outcome} | {short(self.params)}>"
+
+
+_fields_of = operator.attrgetter(*attrs.fields_dict(Trial))
 
 
 @attrs.frozen

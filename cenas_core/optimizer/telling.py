@@ -57,11 +57,17 @@ def find_all(ledger: Ledger, trials: Trial | int | Iterable[Trial | int]) -> lis
 
 def point(problem: Problem, params: Mapping[str, Any], strict: bool) -> ev.Point:
     """Unless `strict`, it may lie outside the space, and is kept as it is."""
-    checked = problem.point(params, strict)
+    try:
+        checked, outside = problem.point(params), False
+    except ValueError:
+        if strict:
+            raise
+        outside = True
+    if outside:  # or it is wrong in another way, which this says
+        checked = problem.point(params, strict=False)
     known = problem.compute(checked)
     if not all(map(math.isfinite, known.values())):
         raise ValueError(f"a known formula is not finite at {checked}: {known}")
-    outside = not strict and checked not in problem.space
     for name in problem.space.far_outside(checked) if outside else ():
         variable: Any = problem.space.variables[name]
         warnings.warn(

@@ -21,28 +21,33 @@ class Trials(list[Trial]):
         A running or stopped trial has the values of its last report. The `details` are its seconds, and each key of
         its info. All rows have the same keys.
         """
-        values, params = [trial.latest | dict.fromkeys(trial.missing) for trial in self], [t.params for t in self]
-        named = dict.fromkeys(name for items in values + params for name in items)
-        leading = {"id": [trial.id for trial in self], "status": [trial.status for trial in self]}
-        trailing: dict[str, list[Any]] = {
-            "step": [trial.step or None for trial in self],
-            "seconds": [trial.seconds if details else None for trial in self],
-            "note": [note(trial) or None for trial in self],
-            "error": [trial.error for trial in self],
-        }
-        trailing = {key: cells for key, cells in trailing.items() if any(cell is not None for cell in cells)}
-        own = {own_column(key, named): cells for key, cells in (leading | trailing).items()}
-        blank = dict.fromkeys([*list(own)[: len(leading)], *named, *own])
-        infos = [trial.info if details else {} for trial in self]
-        info_column: dict[str, str] = {}
+        rows = [trial.latest | dict.fromkeys(trial.missing) for trial in self]
+        points = [trial.params for trial in self]
+        named = dict.fromkeys(name for items in rows + points for name in items)
+        own = {own_column(key, named): cells for key, cells in self._own_columns(details).items()}
+        id_and_status = list(own)[:2]
+        blank = dict.fromkeys([*id_and_status, *named, *own])
+        infos = [trial.info for trial in self] if details else []
         for key in dict.fromkeys(key for info in infos for key in info):
-            info_column[key] = own_column(key, blank, prefix="info")
-            blank[info_column[key]] = None
-        rows = [blank | outcomes | point for outcomes, point in zip(values, params, strict=True)]
-        for position, (row, info) in enumerate(zip(rows, infos, strict=True)):
-            row.update({title: cells[position] for title, cells in own.items()})
-            row.update({info_column[key]: value for key, value in info.items()})
+            title = own_column(key, blank, prefix="info")
+            blank[title], own[title] = None, [info.get(key) for info in infos]
+        rows = [{**blank, **values, **params} for values, params in zip(rows, points, strict=True)]
+        for title, cells in own.items():
+            for row, cell in zip(rows, cells, strict=True):
+                row[title] = cell
         return rows
+
+    def _own_columns(self, details: bool) -> dict[str, list[Any]]:
+        """The id and the status, and then those in which any trial has something."""
+        columns: dict[str, list[Any]] = {
+            "id": [trial.id for trial in self],
+            "status": [trial.status for trial in self],
+            "step": [trial.step or None for trial in self],
+            "seconds": [trial.seconds for trial in self] if details else [],
+            "note": [note(trial) or None for trial in self],
+            "error": [trial.error or None for trial in self],
+        }
+        return {key: cells for key, cells in columns.items() if any(cell is not None for cell in cells)}
 
     def _cells(self, most: int | None) -> list[list[str]]:
         def text(value: Any) -> str:
@@ -84,12 +89,14 @@ def aligned(rows: Sequence[Sequence[str]], justify: Callable[[str, int], str] = 
 
 def note(trial: Trial) -> str:
     """What a reader of a trial's row would not otherwise know."""
-    remarks = {
-        f"mean of {trial.repeats}": trial.repeats > 1,
-        "outside the space": trial.outside,
-        f"lacks {', '.join(trial.missing)}": trial.missing,
-    }
-    return "; ".join(remark for remark, applies in remarks.items() if applies)
+    remarks = []
+    if trial.repeats > 1:
+        remarks.append(f"mean of {trial.repeats}")
+    if trial.outside:
+        remarks.append("outside the space")
+    if trial.missing:
+        remarks.append(f"lacks {', '.join(trial.missing)}")
+    return "; ".join(remarks)
 
 
 def own_column(key: str, taken: Container[str], prefix: str = "trial") -> str:
