@@ -12,7 +12,7 @@ from cenas_core.optimizer.asking import Asker
 from cenas_core.optimizer.declaring import Declarer
 from cenas_core.optimizer.lease import Lease
 from cenas_core.optimizer.related import Search, related_evidence
-from cenas_core.optimizer.telling import Remarks, find, find_all
+from cenas_core.optimizer.telling import GivenCurve, Remarks, find, find_all
 from cenas_core.plain import as_reason, whole_number
 from cenas_core.problem.constraints import Limits
 from cenas_core.problem.definition import Goal, Problem
@@ -93,21 +93,27 @@ class Optimizer(Record):
         info: Named | None = None,
         *,
         params: Named | None = None,
+        curve: Mapping[Any, Any] | None = None,
         seconds: float | None = None,
     ) -> None:
         """Records a result: a mapping, a sequence or one number. NaN or infinity fails the trial.
 
         None is a value that is not measured yet, which a later tell may give. `params` are what was really made.
+        `curve` maps steps to values, for a trial that did not report them as it ran.
         """
         remarks = Remarks.of(info, seconds)
         with self._store.writing() as ledger:
             found = find(ledger, trial)
-            if found.missing:
+            if found.missing and curve is None:
                 self._fill(ledger, found, values, params, remarks)
                 return
             told = self.declared.read(values)
             telling.require_outcomes(ledger, ledger.expect_pending(found.id), told)
-            self._store.record(*self._amendment(ledger, found, params), telling.result(found.id, told, remarks))
+            reports = (
+                GivenCurve.of(self.declared, curve, {}, ledger.steps).reports(found.id, found.step) if curve else []
+            )
+            ending = telling.result(found.id, told, remarks)
+            self._store.record(*self._amendment(ledger, found, params), *reports, ending)
 
     def _fill(self, ledger: Ledger, trial: Trial, values: Any, params: Named | None, remarks: Remarks) -> None:
         late = telling.late_measurements(trial, self.declared.read(values, partial=True))
@@ -140,7 +146,7 @@ class Optimizer(Record):
                 return False  # someone else decided that, and this is how the trial hears of it
             step = telling.next_step(step, ledger.expect_pending(found.id).step, ledger.steps)
             if error := telling.divergence(told):
-                self._store.record(ev.Fail(found.id, f"{error} at step {step}", remarks.info, remarks.seconds, step))
+                self._store.record(telling.diverged(found.id, step, error, remarks))
                 return False
             news = None if remarks.info == found._info else remarks.info
             report = ev.Report(found.id, step, telling.measured(told), news, remarks.seconds)
@@ -155,12 +161,22 @@ class Optimizer(Record):
             self._store.record(ev.Stop(found.id, observations.forecast(ledger, found)))
             return False
 
-    def stop(self, trial: Trial | int, reason: object = "stopped by hand") -> None:
-        """Ends a trial early by your own decision. Like one that `report` stops, it is no failure and no result."""
-        with self._store.writing() as ledger:
+    def stop(
+        self, trial: Trial | int, reason: object = "stopped by hand", *, curve: Mapping[Any, Any] | None = None
+    ) -> None:
+        """Ends a trial early by your own decision, as neither a failure nor a result. `curve` is as in `add`."""
+        with self._store.transaction() as ledger:
             found = ledger.expect_pending(find(ledger, trial).id)
-            forecast = self._observations(ledger).forecast(ledger, found)
-            self._store.record(ev.Stop(found.id, forecast, as_reason(reason) or "stopped by hand"))
+            given = GivenCurve.of(self.declared, curve, {}, ledger.steps)
+            self._stop(ledger, found, given, as_reason(reason) or "stopped by hand", Remarks())
+
+    def _stop(self, ledger: Ledger, trial: Trial, curve: GivenCurve, reason: str | None, remarks: Remarks) -> None:
+        if failure := curve.failure(trial.id, trial.step, remarks):
+            self._store.record(*failure)
+            return
+        self._store.record(*curve.reports(trial.id, trial.step))
+        forecast = self._observations(ledger).forecast(ledger, trial) if trial.step else telling.measured(curve.last)
+        self._store.record(ev.Stop(trial.id, forecast, reason, remarks.info, remarks.seconds))
 
     def fail(
         self,
@@ -239,18 +255,16 @@ class Optimizer(Record):
         values are known, and not their step, the curve is `{None: values}`.
         """
         point, remarks = telling.point(self.declared, params, strict=False), Remarks.of(info, seconds)
-        if not isinstance(curve, Mapping | None):
-            raise TypeError(f"curve must map steps to values, as in {{1: 0.4, 2: 0.6}}, not {curve!r:.80}")
         with self._store.transaction() as ledger:
             self._declarer.require_problem(ledger)
-            id = len(ledger.trials)
-            self._store.record(
-                ev.Add(id, point), *telling.history(self.declared, id, point, values, curve, remarks, ledger.steps)
-            )
-            if (trial := ledger.trials[id]).status == "pending":
-                forecast = self._own_observations.forecast(ledger, trial)
-                self._store.record(ev.Stop(id, forecast, None, remarks.info, remarks.seconds))
-            return trial
+            id, given = len(ledger.trials), GivenCurve.of(self.declared, curve, point.known, ledger.steps)
+            if values is None and curve is not None:
+                self._store.record(ev.Add(id, point))
+                self._stop(ledger, ledger.trials[id], given, None, remarks)
+            else:
+                ending = telling.added_result(self.declared, id, values, point.known, remarks)
+                self._store.record(ev.Add(id, point), *given.reports(id, after=0), ending)
+            return ledger.trials[id]
 
     def add_many(self, results: Iterable[tuple[Any, ...]]) -> Trials:
         """Adds all of these (params, values) or (params, values, info), or none. Values of None are a failure."""
@@ -267,7 +281,7 @@ class Optimizer(Record):
                     telling.point(self.declared, params, strict=False),
                     Remarks.of(info[0] if info else None),
                 )
-                events += [ev.Add(id, point), *telling.history(self.declared, id, point, values, None, remarks, None)]
+                events += [ev.Add(id, point), telling.added_result(self.declared, id, values, point.known, remarks)]
             self._store.record(*events)
             return Trials(ledger.trials[first:])
 

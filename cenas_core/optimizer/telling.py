@@ -159,37 +159,48 @@ def next_step(step: Any, last: int, steps: int | None) -> int:
     return step
 
 
-def history(
-    problem: Problem,
-    id: int,
-    point: ev.Point,
-    values: Any,
-    curve: Mapping[Any, Any] | None,
-    remarks: Remarks,
-    steps: int | None,
-) -> list[ev.Event]:
-    """What became of a trial from elsewhere. One that was stopped at a known step is left pending, for a forecast."""
+def read(problem: Problem, values: Any, known: Values, partial: bool = False) -> Measured:
+    """Values from elsewhere. Those of another search's trial hold the known ones too."""
+    if known and isinstance(values, Mapping):
+        values = {name: value for name, value in values.items() if not (name in known and value == known[name])}
+    return problem.read(values, partial)
 
-    def read(given: Any, partial: bool) -> Measured:
-        if point.known and isinstance(given, Mapping):  # another search's trial.values hold the known ones too
-            given = {name: v for name, v in given.items() if not (name in point.known and v == point.known[name])}
-        return problem.read(given, partial)
 
-    events: list[ev.Event] = []
-    numbered = {next_step(step, 0, steps): given for step, given in (curve or {}).items() if step is not None}
-    for step, given in sorted(numbered.items()):
-        reported = read(given, partial=True)
-        if not (error := divergence(reported)):
-            events.append(ev.Report(id, step, measured(reported)))
-        elif values is None:
-            return [*events, ev.Fail(id, f"{error} at step {step}", remarks.info, remarks.seconds, step)]
-    if values is not None:
-        return [*events, result(id, read(values, partial=False), remarks)]
-    if curve is None:
-        return [ev.Fail(id, "failed elsewhere", remarks.info, remarks.seconds)]
-    if events:
-        return events
-    last = read(curve[None], partial=True) if None in curve else {}
-    if error := divergence(last):
-        return [ev.Fail(id, error, remarks.info, remarks.seconds)]
-    return [ev.Stop(id, measured(last), None, remarks.info, remarks.seconds)]
+def added_result(problem: Problem, id: int, values: Any, known: Values, remarks: Remarks) -> ev.Tell | ev.Fail:
+    if values is None:
+        return ev.Fail(id, "failed elsewhere", remarks.info, remarks.seconds)
+    return result(id, read(problem, values, known), remarks)
+
+
+@attrs.frozen
+class GivenCurve:
+    """A curve that comes whole, for the record, and that the stopping rule is not asked to judge."""
+
+    by_step: dict[int, Measured]
+    last: Measured  # values whose step is not known
+
+    @classmethod
+    def of(cls, problem: Problem, curve: Mapping[Any, Any] | None, known: Values, steps: int | None) -> Self:
+        if not isinstance(curve, Mapping | None):
+            raise TypeError(f"curve must map steps to values, as in {{1: 0.4, 2: 0.6}}, not {curve!r:.80}")
+        given = {step: read(problem, values, known, partial=True) for step, values in (curve or {}).items()}
+        last = given.pop(None, {})
+        return cls({next_step(step, 0, steps): given[step] for step in sorted(given)}, last)
+
+    def reports(self, id: int, after: int, before: float = math.inf) -> list[ev.Report]:
+        """Those of the finite values between two steps."""
+        between = {step: values for step, values in self.by_step.items() if after < step < before}
+        return [ev.Report(id, step, measured(values)) for step, values in between.items() if not divergence(values)]
+
+    def failure(self, id: int, after: int, remarks: Remarks) -> list[ev.Event]:
+        """The events of a trial that diverged after that step; none if it did not."""
+        for step, values in self.by_step.items():
+            if step > after and (error := divergence(values)):
+                return [*self.reports(id, after, step), diverged(id, step, error, remarks)]
+        if error := divergence(self.last):
+            return [*self.reports(id, after), ev.Fail(id, error, remarks.info, remarks.seconds)]
+        return []
+
+
+def diverged(id: int, step: int, error: str, remarks: Remarks) -> ev.Fail:
+    return ev.Fail(id, f"{error} at step {step}", remarks.info, remarks.seconds, step)

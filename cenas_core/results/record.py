@@ -190,7 +190,7 @@ class Record:
     def __repr__(self) -> str:
         ledger = self._store.sync()
         goals = ", ".join(f"{goal} {name}" for name, goal in ledger.problem.objectives.items())
-        counts = Counter(trial.status for trial in self.trials)
+        counts: Counter[str] = Counter(trial.status for trial in self.trials)
         listed = ["done", "failed", "pending", *(status for status in ("stopped", "cancelled") if counts[status])]
         states = ", ".join(f"{counts[status]} {status}" for status in listed)
         strategy = ledger.declaration and ledger.declaration.strategy_name

@@ -189,6 +189,17 @@ def test_curves_from_elsewhere(make, steps):
     assert opt.ask().id == 5
 
 
+def test_a_curve_that_comes_whole_is_not_judged(make, stops):
+    stops.update({0, 1, 2})
+    opt = make()
+    done, stopped, diverged = opt.ask_many(3)
+    opt.tell(done, 0.2, curve={1: 0.9, 5: math.nan, 10: 0.2})
+    opt.stop(stopped, "pruned", curve={1: 0.8, 2: 0.7})
+    opt.stop(diverged, "pruned", curve={1: 0.8, 2: math.nan, 3: 0.5})
+    ends = [(trial.status, list(trial.curve), trial.cost) for trial in make().trials]
+    assert ends == [("done", [1, 10], 1), ("stopped", [1, 2], 0.2), ("failed", [1], 0.2)]
+
+
 def test_changing_the_steps_keeps_results_and_their_costs(make, stops):
     stops.add(0)
     opt = make()
