@@ -21,12 +21,13 @@ from cenas_core.strategies import NAMES
 NUMERIC = {"a": Real(1e-3, 1, log=True), "b": Real(-3, 5), "c": Integer(0, 9)}
 MIXED = NUMERIC | {"kind": Choice(["x", None, (1, 2)]), "d": Real(0, 1, when={"kind": ["x"]})}
 FORK = multiprocessing.get_context("fork")  # a warm parent makes each life cheap
+STEPS = 4
 PATIENCE = 120  # seconds without a result
 
 
 def optimizer(strategy, seed, journal):
-    """On the richest problem that the strategy takes."""
-    options = {"strategy": strategy, "seed": seed, "journal": journal}
+    """On the richest problem that the strategy takes. With an odd seed, trials report steps and may be stopped."""
+    options = {"strategy": strategy, "seed": seed, "journal": journal, "steps": STEPS if seed % 2 else None}
     for space, names in [(MIXED, "fg"), (NUMERIC, "fg")]:
         with suppress(ValueError):
             return Optimizer(space, dict.fromkeys(names, "min"), **options)
@@ -35,7 +36,7 @@ def optimizer(strategy, seed, journal):
 
 def search(strategy, seed, journal, budget, acknowledge):
     opt = optimizer(strategy, seed, journal)
-    tell, count = opt.tell, opt.problem.n_objectives
+    count = opt.problem.n_objectives
 
     def evaluate(p):
         if p["b"] > 4:
@@ -43,16 +44,25 @@ def search(strategy, seed, journal, budget, acknowledge):
         base = math.log(p["a"] * 10) ** 2 + (p["c"] - 3) ** 2 + p.get("d", 0.5)
         return [base + p["b"] ** 2, base + (p["b"] - 2) ** 2][:count]
 
-    def tell_and_acknowledge(trial, *result):
-        tell(trial, *result)
-        acknowledge(json.dumps([trial.id, trial.values]).encode())
+    def train(p):
+        for step in range(1, STEPS + 1):
+            yield [value + 1 / step for value in evaluate(p)]
 
-    opt.tell = tell_and_acknowledge
-    run(opt, evaluate, budget=budget, progress=False)
+    def acknowledging(method):
+        def call(trial, *arguments, **options):
+            answer = method(trial, *arguments, **options)
+            if trial.status != "pending":
+                acknowledge(json.dumps([trial.id, trial.status, trial.values]).encode())
+            return answer
+
+        return call
+
+    opt.tell, opt.report = acknowledging(opt.tell), acknowledging(opt.report)
+    run(opt, train if opt.steps else evaluate, budget=budget // 2 if opt.steps else budget, progress=False)
 
 
 def facts(journal):
-    return [(trial.params, trial.status, trial.values) for trial in read_journal(journal).trials]
+    return [(trial.params, trial.status, trial.values, trial.curve) for trial in read_journal(journal).trials]
 
 
 def one_life(strategy, seed, journal, budget, results, delay):
@@ -75,7 +85,7 @@ def one_life(strategy, seed, journal, budget, results, delay):
         child.join()
     assert child.exitcode in (0, -signal.SIGKILL), f"{strategy} crashed by itself"
     kept = facts(journal) if told else []
-    assert all(kept[id][1:] == ("done", values) for id, values in told), f"{strategy} lost a result"
+    assert all(list(kept[id][1:3]) == ending for id, *ending in told), f"{strategy} lost a result"
     return child.exitcode != 0, len(told)
 
 
@@ -83,7 +93,7 @@ def torment(strategy, kills, budget, rng, folder):
     searches = acknowledged = 0
     while kills > 0:
         whole, cut = (folder / f"{strategy}-{searches}-{name}.jsonl" for name in ("whole", "cut"))
-        seed, times = rng.randrange(2**32), []
+        seed, times = 2 * rng.randrange(2**31) + (searches + len(strategy)) % 2, []
         search(strategy, seed, whole, budget, lambda _, times=times: times.append(time.perf_counter()))
         step = (times[-1] - times[len(times) // 2]) / (len(times) // 2)
         killed, results = True, 1
