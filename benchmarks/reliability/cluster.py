@@ -1,6 +1,7 @@
-"""Faults on a real Ray cluster of two nodes on loopback. Each search must finish, with every score from the weights."""
+"""Faults on real Ray nodes on loopback. Each search must finish, with every score from the weights."""
 
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -14,9 +15,11 @@ import ray
 from ray.cluster_utils import Cluster
 
 from cenas_core import Integer, Optimizer, Result, read_journal, run
-from cenas_nas.cluster.ray_evaluator import RayEvaluator, private_settings
+from cenas_nas import RayEvaluator
+from cenas_nas.cluster.private import private_settings
 
 BUDGET = 30
+NO_TPU = {"TPU": 0}  # on finding one, Ray would ask the cloud's metadata service about it
 WEIGHTS = np.random.default_rng(0).random(1_000_000)
 
 
@@ -30,6 +33,16 @@ def search(journal, address=None, hang=None, **options):
 
     opt = Optimizer({"x": Integer(0, BUDGET - 1)}, {"f": "min"}, strategy="random", seed=0, journal=journal)
     run(opt, RayEvaluator(evaluate, setup=lambda: weights, address=address, **options), BUDGET, progress=False)
+
+
+def add_node(cluster, cpus=1, gpus=0):
+    """The GPUs are declared, which is all that Ray's scheduler looks at."""
+    return cluster.add_node(num_cpus=cpus, num_gpus=gpus, resources=NO_TPU)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def infos(journal):
@@ -68,15 +81,18 @@ def case(name, folder, fault=lambda journal: None, after=2, failures=0, search=s
     until(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"])
     lost = journal.read_text().count('"lost":true')
     print(
-        f"{name:16} {len(done)} done, {failures} failed, {lost} tried again; "
+        f"{name:22} {len(done)} done, {failures} failed, {lost} tried again; "
         f"{len(pids)} actors on {len(nodes(journal))} nodes, none left; {time.monotonic() - start:.0f} s",
         flush=True,
     )
     return infos(journal)
 
 
-def faults(cluster, folder):
-    second, drivers = cluster.add_node(num_cpus=1), []
+def faults(cluster, folder, client_port):
+    second, drivers = add_node(cluster), []
+
+    def drive_as_client(journal):
+        subprocess.run([sys.executable, "-m", __spec__.name, journal, f"ray://127.0.0.1:{client_port}"], check=True)
 
     def drive_twice(journal):
         command = [sys.executable, "-m", __spec__.name, journal, cluster.address]
@@ -89,23 +105,39 @@ def faults(cluster, folder):
     case("hang an actor", folder, failures=1, hang=7, timeout=5)
     # The timeout passes before Ray notices, and must not be blamed on the point.
     case("kill a node", folder, lambda _: second.kill_raylet(), timeout=3)
-    told = case("add a node", folder, lambda _: cluster.add_node(num_cpus=1), after=1)
+    told = case("add a node", folder, lambda _: add_node(cluster), after=1)
     assert len({info["node"] for info in told}) == 2
     case("kill the driver", folder, lambda _: drivers[0].kill(), search=drive_twice)
-    cluster.add_node(num_cpus=2, num_gpus=1)  # declared, which is all that Ray's scheduler looks at
-    for name, share, actors in [("a GPU each", None, 1), ("half a GPU each", 0.5, 2)]:
-        told = case(name, folder, after=1, gpus_per_worker=share)
+    case("join through ray://", folder, search=drive_as_client)
+
+
+def gpus(cluster, folder):
+    node = add_node(cluster, cpus=4, gpus=4)
+    for name, options, actors, used in [
+        ("half a GPU each", {"workers": 2, "gpus_per_worker": 0.5}, 2, 1),
+        ("spread over four GPUs", {"workers": 4, "workers_per_gpu": 4}, 4, 4),
+    ]:
+        told = case(name, folder, after=1, **options)
         assert len({info["pid"] for info in told}) == actors
-        assert all(len(info["gpus"]) == 1 for info in told)
+        assert len({gpu for info in told for gpu in info["gpus"]}) == used
+
+    def replace_node(_):
+        cluster.remove_node(node)
+        time.sleep(5)
+        add_node(cluster, cpus=2, gpus=2)
+
+    told = case("lose the GPU node", folder, replace_node, after=1, workers=2)
+    assert all(info["gpus"] for info in told) and len({info["node"] for info in told}) == 2
 
 
 def main():
+    port = free_port()
+    head = {"num_cpus": 1, "resources": NO_TPU, "include_dashboard": False, "ray_client_server_port": port}
     with tempfile.TemporaryDirectory() as folder, private_settings(folder):
-        cluster = Cluster(
-            initialize_head=True, connect=True, head_node_args={"num_cpus": 1, "include_dashboard": False}
-        )
+        cluster = Cluster(initialize_head=True, connect=True, head_node_args=head)
         try:
-            faults(cluster, folder)
+            faults(cluster, folder, port)
+            gpus(cluster, folder)
         finally:
             ray.shutdown()
             cluster.shutdown()

@@ -64,12 +64,13 @@ class Workers(ExitStack):
         self.address = ray if isinstance(ray, str) else os.environ.get("RAY_ADDRESS")
         wanted = self.address or most or seconds >= RAY_PAYS
         self.on_ray = ray is not False and bool(wanted or ("ray" in sys.modules and not self._is_private()))
+        if self.on_ray:  # this imports Ray, whose absence should not show only after the first training
+            self._new_evaluator = cenas_nas.RayEvaluator
         self.local = not self.on_ray or self._is_private()  # the workers have this machine's cores and devices
         if not self.on_ray and (self.most or 1) > 1:
             raise ValueError("Several workers need Ray. Leave out either --no-ray or --workers.")
 
     def _is_private(self) -> bool:
-        cenas_nas.RayEvaluator  # noqa: B018  if Ray is missing, this says how to install it, and before any training
         from cenas_nas.cluster.connection import is_private
 
         return is_private(self.address)
@@ -93,8 +94,9 @@ class Workers(ExitStack):
     def _evaluator(self, function: Callable[..., Any], per_gpu: int, **options: Any) -> Any:
         self._connect()
         torch.cuda.empty_cache()  # the workers may share this process's GPU
-        gpus = {"workers_per_gpu": per_gpu} if self._uses_cuda() else {"gpus_per_worker": 0}
-        return cenas_nas.RayEvaluator(function, **(options | gpus))
+        if self._uses_cuda():
+            return self._new_evaluator(function, workers_per_gpu=per_gpu, **options)
+        return self._new_evaluator(function, gpus_per_worker=0, **options)
 
     def call[T](self, function: Callable[[], T]) -> T:
         """Calls it once where the work will be done."""
