@@ -168,7 +168,8 @@ class _Loop:
             try:
                 recorder.outcome(message)
             except Exception:
-                self._lost_results.append(unrecorded(trial, message))
+                kept = recorder.last_result if recorder.is_complete and not isinstance(message, Result) else message
+                self._lost_results.append(unrecorded(trial, kept))
                 raise
         if recorder.ended and not had_ended:
             self._streak.note(recorder.trial, recorder.error, running.start, time.perf_counter())

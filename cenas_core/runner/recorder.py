@@ -53,10 +53,12 @@ class Recorder:
             if not self.is_complete:
                 self.ended = not self._record(self._opt.report, self.latest, step.step, values)
         except (TypeError, ValueError) as error:
-            self._refuse(f"evaluate gave {step.values!r:.2000} at step {step.step!r:.80}", error, step)
+            self._fail(_malformed(f"evaluate gave {step.values!r:.2000} at step {step.step!r:.80}", error, step))
         return not self.ended
 
     def outcome(self, outcome: Outcome) -> None:
+        if isinstance(outcome, Result) and not self.ended:
+            outcome = self._checked(outcome)
         if self.ended or (self.is_complete and (isinstance(outcome, Lost) or _is_error(outcome))):
             self._finish()
             if isinstance(outcome, Failed | Lost):
@@ -67,10 +69,7 @@ class Recorder:
         elif isinstance(outcome, Failed):
             self._fail(outcome)
         else:
-            try:
-                self._tell(outcome)
-            except (TypeError, ValueError) as error:
-                self._refuse(f"evaluate returned {outcome.values!r:.2000}", error, outcome)
+            self._tell(outcome)
 
     def _finish(self) -> None:
         """Records a last step that waits, although its evaluation has not ended well."""
@@ -81,9 +80,17 @@ class Recorder:
         read = self._opt.declared.read(values, partial=True)
         return {name: value for name, value in read.items() if value is not None}
 
+    def _checked(self, result: Result) -> Result | Failed:
+        """After a step, a result need only give what has changed."""
+        try:
+            self._opt.declared.read(result.values, partial=self.latest is not None)
+        except (TypeError, ValueError) as error:
+            return _malformed(f"evaluate returned {result.values!r:.2000}", error, result)
+        return result
+
     def _tell(self, result: Result) -> None:
         if (latest := self.latest) is None:
-            self._record(self._opt.tell, result, self._opt.declared.read(result.values))
+            self._record(self._opt.tell, result, result.values)
         else:
             values = dict.fromkeys(self._opt.declared.told) | latest.values | self._measured(result.values)
             result = attrs.evolve(result, info={**(latest.info or {}), **(result.info or {})} or None)
@@ -92,11 +99,6 @@ class Recorder:
             else:
                 self._record(self._opt.tell, result, values)
         self.ended = True
-
-    def _refuse(self, what: str, error: Exception, message: Step | Result) -> None:
-        self._fail(
-            Failed(f"{what}\n{type(error).__name__}: {error}", message.info, raised=True, seconds=message.seconds)
-        )
 
     def _fail(self, failed: Failed) -> None:
         self._record(self._opt.fail, failed, failed.reason)
@@ -135,6 +137,10 @@ def unrecorded(trial: Trial, message: Outcome | Step) -> str:
     """All that the user needs to tell the result by hand. The values come first, and are never cut short."""
     width = 2000 + len(repr(getattr(message, "values", "")))
     return f"trial {trial.id} ended with {message!r:.{width}}, which is not recorded"
+
+
+def _malformed(what: str, error: Exception, message: Step | Result) -> Failed:
+    return Failed(f"{what}\n{type(error).__name__}: {error}", message.info, raised=True, seconds=message.seconds)
 
 
 def _is_error(outcome: Outcome) -> bool:

@@ -64,12 +64,13 @@ def test_what_a_generator_may_yield(search, messages, status, steps, said):
     assert trial.values == {"f": said} if status == "done" else said in trial.error
 
 
-def test_an_error_after_the_last_step_costs_no_result(search):
+@pytest.mark.parametrize(("end", "error"), [(lambda: 1 / 0, "ZeroDivisionError"), (lambda: "the model", "TypeError")])
+def test_an_error_after_the_last_step_costs_no_result(search, end, error):
     def evaluate(params):
         yield from [4, 3, 2, 1]
-        raise OSError("the model cannot be saved")
+        return end()
 
-    with pytest.warns(UserWarning, match="trial 0 is done, but then it met OSError: the model cannot be saved"):
+    with pytest.warns(UserWarning, match=f"trial 0 is done, but then it met {error}"):
         run(opt := search(), evaluate, 1)
     assert opt.best().values == {"f": 1}
 
