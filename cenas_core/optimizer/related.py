@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 
 from cenas_core.evidence import Evidence
 from cenas_core.problem.definition import Problem
-from cenas_core.problem.space import Params, Space
-from cenas_core.problem.variables import Array
+from cenas_core.problem.space import FARTHEST, Params, Space
+from cenas_core.problem.variables import Array, Integer, Variable
 from cenas_core.results.record import Record, read_journal
 
 type Search = Record | str | os.PathLike[str]
@@ -100,17 +101,23 @@ def _paired_objectives(problem: Problem, theirs: Problem) -> dict[str, str]:
 def _coordinates(space: Space, variables: dict[str, str], points: list[Params]) -> Array:
     """NaN where their point does not say what a variable of ours was, or has a choice that ours lacks."""
     X = np.full((len(points), len(space)), np.nan)
-    checked: list[Params] = [{} for _ in points]
+    translated: list[Params] = [{} for _ in points]
     for name in space.parents_first:
         variable, j = space.variables[name], space.names.index(name)
-        for row, (theirs, ours) in enumerate(zip(points, checked, strict=True)):
-            if not space.exists(name, ours) and all(np.isfinite(X[row, space.names.index(p)]) for p in variable.when):
+        parents_known = ~np.isnan(X[:, [space.names.index(parent) for parent in variable.when]]).any(axis=1)
+        for row, (theirs, ours) in enumerate(zip(points, translated, strict=True)):
+            if parents_known[row] and not space.exists(name, ours):
                 X[row, j] = space.rest[j]
-            elif name in variables and variables[name] in theirs:
-                try:
-                    ours[name] = variable.check(theirs[variables[name]], strict=False)
-                except TypeError, ValueError:
-                    continue
-        if rows := [row for row, ours in enumerate(checked) if name in ours]:
-            X[rows, j] = variable.encode([checked[row][name] for row in rows])
-    return X
+            elif variables.get(name) in theirs:
+                with suppress(TypeError, ValueError):
+                    ours[name] = _our_value(variable, theirs[variables[name]])
+        if rows := [row for row, ours in enumerate(translated) if name in ours]:
+            X[rows, j] = variable.encode([translated[row][name] for row in rows])
+    return X.clip(space.low - FARTHEST * space.width, space.high + FARTHEST * space.width)
+
+
+def _our_value(variable: Variable, value: Any) -> Any:
+    """Raises if the variable has nothing like it."""
+    if isinstance(variable, Integer) and isinstance(value, float):
+        value = round(value)
+    return variable.check(value, strict=False)

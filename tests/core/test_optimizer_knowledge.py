@@ -68,9 +68,9 @@ def test_a_partial_point_outlives_a_change_that_it_fits(tmp_path):
 
 
 def test_variables_may_differ(tmp_path):
-    theirs = {"Depth": Integer(0, 20), "act": Choice(["gelu", "relu", "tanh"]), "gone": Real(0, 1)}
+    theirs = {"Depth": Real(0, 20), "act": Choice(["gelu", "relu", "tanh"]), "gone": Real(0, 1)}
     rows = [({"Depth": 15, "act": "relu", "gone": 0}, 1), ({"Depth": 3, "act": "gelu", "gone": 0}, None)]
-    rows += [({"Depth": 4, "act": "tanh", "gone": 0}, 2)]
+    rows += [({"Depth": 3.7, "act": "tanh", "gone": 0}, 2)]
     earlier(theirs, {"f": "min"}, rows, journal=tmp_path / "old")
     ours = {"depth": Integer(1, 9), "act": Choice(["relu", "tanh"]), "new": Integer(0, 4)}
     ours["slope"] = Integer(0, 2, when={"act": ["relu"]})
