@@ -1,7 +1,7 @@
 """What the results so far say about the true values, under any strategy: predictions, and a recommendation."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -10,7 +10,6 @@ import numpy as np
 from cenas_core.evidence import Evidence
 from cenas_core.numerics import dominance
 from cenas_core.problem.definition import Problem
-from cenas_core.problem.space import Params
 from cenas_core.problem.variables import Array
 from cenas_core.results.blas import one_thread
 from cenas_core.results.outcome_model import FEWEST, OutcomeModel
@@ -50,10 +49,9 @@ class Estimates:
         evidence: Evidence,
         trials: Sequence[Trial],
         feasible: Sequence[Trial],
-        formulas: Mapping[str, Callable[[Params], float]] | None = None,
     ) -> None:
         self._problem, self._evidence, self._feasible = problem, penalties_as_failures(evidence, problem), feasible
-        self._formulas = {**problem.known, **(formulas or {})}
+        self._formulas = problem.known
         self._results = [trial.known | trial.values for trial in trials]
         self._computed = {name for trial in trials for name in trial.known}
         self._features = Features(problem, Priors())

@@ -27,6 +27,14 @@ def breed(parents: Array, mates: Array, count: int, space: Space, rng: np.random
     return X + moved * step * space.width * rng.standard_normal(X.shape)
 
 
+def jumps(parents: Array, drawn: Array, space: Space, rng: np.random.Generator) -> Array:
+    """Random points, with any share of their variables pushed to the nearer bound, and any share from a parent."""
+    walls = np.where(space.unit(drawn) < 0.5, space.low, space.high)
+    X = np.where((rng.random(drawn.shape) < rng.uniform(-0.3, 1.5, (len(drawn), 1))) & ~space.categorical, walls, drawn)
+    kept = rng.random(X.shape) < rng.uniform(-0.5, 0.8, (len(X), 1))
+    return np.where(kept, parents[rng.integers(len(parents), size=len(X))], X)
+
+
 def single_moves(
     starts: Array, count: int, reach: float, space: Space, rng: np.random.Generator
 ) -> tuple[Array, Array]:
@@ -59,13 +67,25 @@ class Maximiser:
             X[rows], values[rows] = admitted, self._acquisition(admitted)
         return X, values
 
-    def best(self, parents: Array, mates: Array, rounds: int) -> Array:
+    def best(self, parents: Array, mates: Array, rounds: int, wide: bool) -> Array:
         space, rng = self._space, self._rng
-        X, values = self._score(np.vstack([breed(parents, mates, POOL - 30, space, rng), self._history.draw(30, rng)]))
+        if wide:
+            far = 40 if self._history.problem.known else 120
+            pool = [breed(parents, mates, 100, space, rng), jumps(parents, self._history.draw(far, rng), space, rng)]
+        else:
+            pool = [breed(parents, mates, POOL - 30, space, rng), self._history.draw(30, rng)]
+        X, values = self._score(np.vstack(pool))
         if np.isinf(values).all():
             X = self._history.sample(30, rng)
             values = self._acquisition(X)
         leaders = np.argsort(-values, kind="stable")[:STARTS]
+        if wide:
+            leaders, left = [], values.copy()
+            for _ in range(STARTS):
+                leaders.append(left.argmax())
+                left[(abs(X - X[leaders[-1]]) / space.width > 0.3).sum(axis=1) < 1 + len(space) // 5] = -np.inf
+            leaders = np.unique(leaders)
+            leaders = leaders[np.argsort(-values[leaders])]
         leaders = leaders[(values[leaders] > -np.inf) | (leaders == leaders[0])]
         X, values = X[leaders], values[leaders]
         for reach in np.geomspace(1, 0.08, rounds):

@@ -99,7 +99,7 @@ class Bayes:
         rank = dominance.ranks(points.F, points.violation)
         spread = problem.n_objectives > 1 and len(front_F)
         parents = seen.X[rank == 0] if spread else seen.X[np.argsort(rank, kind="stable")[[0, 0, 0, 1, 2]]]
-        X = Maximiser(apart, history, rng).best(parents, seen.X[rank <= 1], self.tuning.rounds)
+        X = Maximiser(apart, history, rng).best(parents, seen.X[rank <= 1], self.tuning.rounds, self.tuning.wide)
         return Proposal(X, models.tuned | ({"tuned at": len(evidence)} if retune else {}))
 
     def update(self, state: State, results: Results) -> State:

@@ -24,3 +24,4 @@ class Tuning(Priors):
     extra_first: int = 0
     rounds: int = 4
     floors: bool = False
+    wide: bool = True

@@ -68,11 +68,11 @@ class Features:
         ordered = priors.ordered_weight * np.where(levels == 2, 0.5, 1) * np.where(logarithmic, priors.log_factor, 1)
         others = [priors.choice_weight] * widths.sum() + [priors.sum_weight] * len(groups)
         self.weights = np.r_[ordered, others, [priors.formula_weight] * len(problem.known)] / len(space)
-        self.spread = self._spread(variable, role)
+        self._role = role
 
-    def _spread(self, variable: Array, role: Array) -> Any:
+    def spread(self) -> Any:
         """A matrix from standard normal numbers to the log weights' departures from their medians."""
-        priors, each = self.priors, np.arange(len(self.weights))
+        priors, variable, role, each = self.priors, self.variables, self._role, np.arange(len(self.weights))
         derived = each[len(variable) :]
         groupings = [
             (np.zeros_like(each), priors.shared_spread),
@@ -93,7 +93,7 @@ class Features:
     def own(self, X: Array) -> Array:
         """The features of the variables themselves."""
         space = self.problem.space
-        columns = [space.unit(X)[:, self._ordered].clip(-10, 10) - 0.5]
+        columns = [space.unit(X)[:, self._ordered].clip(-0.5, 1.5) - 0.5]
         columns += [code[X[:, j].astype(int)] for j, code in self._codes.items()]
         if space.conditional.any():
             active = space.active(X)

@@ -19,7 +19,7 @@ def near(features: Features, point: Array, pull: float) -> list[Hint]:
 
     def distance(X: Array) -> Array:
         offsets = (X[:, given] - point[given]) / space.width[given]
-        return np.where(unordered, 0.2 * (offsets != 0), offsets.clip(-10, 10) ** 2).sum(axis=1) / scale
+        return np.where(unordered, 0.2 * (offsets != 0), offsets.clip(-1, 1) ** 2).sum(axis=1) / scale
 
     return [Hint(distance, pull)]
 

@@ -28,6 +28,7 @@ class Kernel(NamedTuple):
     basis_scales: Array
     smooth: Array  # the features that are warped
     level: float
+    rough: bool
 
     def embed(self, inputs: Inputs) -> Embedding:
         """The input warp is (exp(b x) - 1) / b, whose slope changes by a factor of exp(b) over a range."""
@@ -45,6 +46,8 @@ class Kernel(NamedTuple):
         np.sqrt(np.abs(r, out=r), out=r)  # √5 times the distance
         decay = np.exp(np.log(self.variances[:, MATERN, None, None]) - r)
         slope = (1 + r) * decay
+        if self.rough:
+            return slope, 3 * decay
         decay *= r
         decay *= r
         decay /= 3
@@ -76,9 +79,12 @@ class Hyperprior:
         priors, smooth, count = features.priors, features.smooth, len(features.weights)
         self._smooth, self._level, self._splits = smooth, priors.level, [count, count + len(smooth)]
         medians = [getattr(priors, part) for part in PARTS]
+        self._rough = priors.rough
+        if len(smooth) == 0:
+            medians[NOISE] *= priors.discrete_noise
         self._mean = np.r_[np.log(features.weights), np.zeros(len(smooth)), np.log(medians)]
         deviations = [priors.bend_spread] * len(smooth) + [priors.part_spread] * NOISE + [priors.noise_spread]
-        self._spread = scipy.sparse.block_diag([features.spread, scipy.sparse.diags_array(deviations)], "csr")
+        self._spread = scipy.sparse.block_diag([features.spread(), scipy.sparse.diags_array(deviations)], "csr")
         self._gather = self._spread.T.tocsr()
         self.size = self._spread.shape[1]
 
@@ -88,16 +94,27 @@ class Hyperprior:
         parts = np.repeat([1, 2, 3, 4], [count, count, len(waves), hints]) + self._splits[1]
         rows, columns = np.r_[np.arange(len(owners)), np.arange(len(parts))], np.r_[owners, parts]
         shape = len(parts), len(self._mean)
-        self._factors = scipy.sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape)
+        self._factors = scipy.sparse.csr_array(
+            (np.r_[np.full(len(owners), priors.coupling), np.ones(len(parts))], (rows, columns)), shape
+        )
+        self._base = np.r_[(1 - priors.coupling) * self._mean[owners], np.zeros(hints)]
         self._shares = self._factors.T.tocsr()
 
     def kernel(self, latent: Array) -> Kernel:
         logs = (self._mean + (self._spread @ latent.T).T).clip(-20, 8)
         first, second = self._splits
-        bends = logs[:, first:second].clip(-6, 6)
+        bends = logs[:, first:second].clip(-5, 5)
         bends[abs(bends) < 1e-5] = 1e-5
-        basis_scales = np.exp((self._factors @ logs.T).T / 2)
-        return Kernel(np.exp(logs[:, :first]), bends, np.exp(logs[:, second:]), basis_scales, self._smooth, self._level)
+        basis_scales = np.exp((self._base + (self._factors @ logs.T).T) / 2)
+        return Kernel(
+            np.exp(logs[:, :first]),
+            bends,
+            np.exp(logs[:, second:]),
+            basis_scales,
+            self._smooth,
+            self._level,
+            self._rough,
+        )
 
     def loss(self, latent: Array, inputs: Inputs, z: Array, known_noise: Array) -> tuple[float, Array]:
         """The members' negative log marginal likelihoods (GPML, equation 5.8) as a sum, and its gradient."""

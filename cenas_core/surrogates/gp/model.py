@@ -85,7 +85,8 @@ class GaussianProcess:
             latent = flat.reshape(self._anchors.shape)
             value, gradient = self._hyperprior.loss(latent, inputs, residual, known_noise)
             shift = latent - self._anchors
-            return value + np.vdot(shift, shift) / 2, (gradient + shift).ravel()
+            t = self._features.priors.temper
+            return t * value + np.vdot(shift, shift) / 2, (t * gradient + shift).ravel()
 
         options = {"maxiter": steps, "ftol": 1e-4}
         fit = scipy.optimize.minimize(loss, self.latent.ravel(), method="L-BFGS-B", jac=True, options=options)
