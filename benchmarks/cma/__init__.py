@@ -1,1 +1,1 @@
-"""The figures of docs/cma.md."""
+"""The figures of the CMA family in docs/figures.md."""

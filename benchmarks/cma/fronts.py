@@ -24,6 +24,17 @@ def zdt(number: int) -> Front:
     return Front(n, 0, f, np.linspace(0, 1, 20_001)[:, None] * np.eye(n)[0])
 
 
+def shifted_zdt2(seed: int, n: int = 12) -> Front:
+    """With its optimum inside the box, so that no variable is simply the better the smaller it is."""
+    shift = np.random.default_rng([seed, 2]).uniform(0.2, 0.8, n - 1)
+
+    def f(x):
+        g = 1 + 9 * np.abs(x[1:] - shift).mean()
+        return x[0], g * (1 - (x[0] / g) ** 2)
+
+    return Front(n, 0, f, np.array([[first, *shift] for first in np.linspace(0, 1, 20_001)]))
+
+
 def ihr1(seed: int, n: int = 10) -> Front:
     rotation = np.linalg.qr(np.random.default_rng(seed).standard_normal((n, n)))[0]
     reach = 1 / np.abs(rotation[0]).max()
@@ -37,4 +48,10 @@ def ihr1(seed: int, n: int = 10) -> Front:
     return Front(n, -1, f, np.linspace(0, reach * (1 - 1e-12), 20_001)[:, None] * rotation[0])
 
 
-PROBLEMS = {"ZDT1": lambda seed: zdt(1), "ZDT2": lambda seed: zdt(2), "ZDT6": lambda seed: zdt(6), "IHR1": ihr1}
+PROBLEMS = {
+    "ZDT1": lambda seed: zdt(1),
+    "ZDT2": lambda seed: zdt(2),
+    "ZDT6": lambda seed: zdt(6),
+    "IHR1": ihr1,
+    "Shifted ZDT2": shifted_zdt2,
+}

@@ -10,6 +10,7 @@ unscreened strategy has in the last two thirds of its run. A gap below 0.01 coun
 
 import argparse
 import functools
+import itertools
 
 import numpy as np
 import threadpoolctl
@@ -41,7 +42,7 @@ def run(strategy, name: str, seed: int, budget: int) -> tuple[np.ndarray, float]
     return np.array(F[:budget]), best
 
 
-def approach(seeds: range, budget: int) -> None:
+def approach(seeds: range, budget: int, pre_children: list[int]) -> None:
     counts = np.arange(100, budget + 1, 100)
 
     def curve(strategy, name):
@@ -54,7 +55,7 @@ def approach(seeds: range, budget: int) -> None:
     row("Strategy", "Screen", "Pre-children", *PROBLEMS, "Geometric mean")
     for label, make in STRATEGIES.items():
         plain = {name: curve(make(population_size=100), name) for name in PROBLEMS}
-        for screen, count in [("rasm", 2), ("rasm", 10), ("asm", 2), ("asm", 10)]:
+        for screen, count in itertools.product(["rasm", "asm"], pre_children):
             ratios = []
             for name, slow in plain.items():
                 fast = curve(make(population_size=100, screen=screen, pre_children=count), name)
@@ -85,9 +86,13 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--budget", type=int, default=5000)
     parser.add_argument("--spread", action="store_true")
+    parser.add_argument("--pre-children", type=int, nargs="+", default=[2, 10])
     args = parser.parse_args()
     threadpoolctl.threadpool_limits(1)
-    (spread if args.spread else approach)(range(args.seeds), args.budget)
+    if args.spread:
+        spread(range(args.seeds), args.budget)
+    else:
+        approach(range(args.seeds), args.budget, args.pre_children)
 
 
 if __name__ == "__main__":

@@ -21,8 +21,8 @@ def approach(problem: Problem, known: Array, held: Held, rng: np.random.Generato
     Half the children are mutants, and half come from differential evolution (Storn and Price, 1997).
     """
     space = problem.space
-    X = np.vstack([_placed(problem, known[-PARENTS:], held), problem.draw(100, rng, held)])
-    for _ in range(GENERATIONS if len(X) else 0):
+    X = _placed(problem, np.vstack([known[-PARENTS:], space.sample(100, rng)]), held)
+    for _ in range(GENERATIONS):
         parents = X[np.argsort(problem.formula_excess(X), kind="stable")[:PARENTS]]
         a, b, c = parents[rng.integers(len(parents), size=(3, 25))]
         children = np.vstack([variation.mutate(a, space, rng), a + 0.7 * (b - c)])
@@ -31,8 +31,9 @@ def approach(problem: Problem, known: Array, held: Held, rng: np.random.Generato
 
 
 def _placed(problem: Problem, X: Array, held: Held) -> Array:
-    X = problem.place(X, held)
-    return X[~np.isnan(X).any(axis=1)]
+    """A point that cannot be repaired is kept, since its children may come nearer."""
+    placed = problem.place(X, held)
+    return np.where(np.isnan(placed), problem.space.snap(X, held), placed)
 
 
 def require_searchable(problem: Problem) -> None:

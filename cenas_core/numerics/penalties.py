@@ -36,7 +36,7 @@ def _lowest_penalty(values: Array) -> float | None:
     values = values[values != 0]
     sizes = np.unique(abs(values))
     logs = np.log(sizes)
-    for first in np.flatnonzero(np.diff(logs) > LEAST_GAP)[::-1] + 1:
+    for first in (np.flatnonzero(np.diff(logs) > LEAST_GAP)[::-1] + 1).tolist():
         high = abs(values) >= sizes[first]
         if (values[high] < 0).any():  # good values are as large
             return None

@@ -13,6 +13,7 @@ from cenas_core.problem.variables import Array
 
 Limits = tuple[float | None, float | None]
 ROUNDING = 1e-12  # the share of a limit by which arithmetic may pass it, as 0.1 + 0.2 passes 0.3
+LARGEST_RESIDUE = 2**-30  # about 1e-9, which is the rounding of numbers in the millions
 
 
 def read_limits(name: str, limits: Any) -> Limits:
@@ -39,22 +40,32 @@ class Side:
         """How far each value is beyond the limit. It is 0 for one that is on the limit but for rounding."""
         with np.errstate(over="ignore"):
             excess = self.sign * (values - self.limit)
-        on_limit = (excess <= self.rounding) | (values == self.single)
+        on_limit = (excess <= self.rounding) | (values == self.single) if self.limit else _is_residue(excess)
         return np.where(on_limit, np.minimum(excess, 0), excess)
 
 
+def _is_residue(values: Array) -> Array:
+    """Which values are what rounding leaves of a difference that should be zero, as of 0.1 + 0.2 - 0.3.
+
+    A limit of zero has no scale. But such a residue is a few units in the last place, so it has only a few
+    significant bits, where a value that is truly small, such as 1.6e-19, has them all.
+    """
+    small = np.where(abs(values) <= LARGEST_RESIDUE, values, np.nan)
+    return np.frexp(small)[0] * 2**6 % 1 == 0
+
+
 def sides(constraints: Mapping[str, Limits]) -> list[Side]:
-    found = []
-    for name, (low, high) in constraints.items():
-        for sign, limit, other in ((-1, low, high), (1, high, low)):
-            if limit is not None:
-                found.append(Side(name, sign, limit, _rounding(limit, other), _single(limit)))
-    return found
+    return [
+        Side(name, sign, limit, _rounding(limit), _single(limit))
+        for name, limits in constraints.items()
+        for sign, limit in zip((-1, 1), limits, strict=True)
+        if limit is not None
+    ]
 
 
-def _rounding(limit: float, other: float | None) -> float:
-    """A large limit may be a count, which must not be passed by one. Zero borrows its scale from the other end."""
-    return max(min(ROUNDING * abs(limit), 0.5), 4 * EPSILON * abs(limit or other or 0))
+def _rounding(limit: float) -> float:
+    """A large limit may be a count, which must not be passed by one."""
+    return max(min(ROUNDING * abs(limit), 0.5), 4 * EPSILON * abs(limit))
 
 
 def _single(limit: float) -> float:

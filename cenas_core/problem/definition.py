@@ -11,7 +11,7 @@ import numpy as np
 from cenas_core.plain import finite, number, plain
 from cenas_core.problem.constraints import Limits, read_limits, sides
 from cenas_core.problem.formulas import Linear
-from cenas_core.problem.linear.polytope import Polytope
+from cenas_core.problem.linear.polytope import polytope_of
 from cenas_core.problem.space import Held, Params, Space, unknown
 from cenas_core.problem.variables import Array, Variable
 
@@ -29,11 +29,15 @@ def _named(mapping: Any, what: str, example: str, limit: int) -> dict[str, Any]:
     return {str(name): value for name, value in mapping.items()}
 
 
+def _target(value: float) -> float:
+    return finite(value, "the value of a Target")
+
+
 @attrs.frozen
 class Target:
     """An objective that should come as near to `value` as it can, from either side."""
 
-    value: float = attrs.field(converter=lambda value: finite(value, "the value of a Target"))
+    value: float = attrs.field(converter=_target)
 
     def __str__(self) -> str:
         return f"target {self.value:.12g}"
@@ -73,8 +77,9 @@ class Problem:
         self.known_G = np.array([side.outcome in self.known for side in self.sides], bool)
         limited = {side.outcome: self.known[side.outcome] for side in self.sides if side.outcome in self.known}
         linear = {name: formula for name, formula in limited.items() if isinstance(formula, Linear)}
-        self.polytope = Polytope(self.space, linear, self.constraints) if linear else None
-        self.has_opaque_constraints = len(linear) < len(limited)  # on formulas that can only be called
+        self.polytope = polytope_of(self.space, linear, self.constraints)
+        repaired = self.polytope.formulas if self.polytope else {}
+        self.has_opaque_constraints = len(repaired) < len(limited)  # their formulas must be called to be checked
         self._computed = functools.lru_cache(REMEMBERED)(self._compute)
         self.canonical_row = functools.lru_cache(REMEMBERED)(self._canonical_row)
 
@@ -147,7 +152,7 @@ class Problem:
         return all(map(math.isfinite, known.values())) and not self.broken(known)
 
     def _canonical_row(self, row: bytes) -> Array:
-        return self.space.encode([self.point(*self.space.decode(np.frombuffer(row)[None]))])[0]
+        return self.space.encode([self.point(self.space.decode(np.frombuffer(row)[None])[0])])[0]
 
     def read(self, values: Any, partial: bool = False) -> dict[str, Any]:
         """A result, as a mapping, a sequence in the order of `told`, or one number, by name.

@@ -19,12 +19,16 @@ def _weights(weights: Mapping[str, float]) -> dict[str, float]:
     return {str(name): finite(weight, f"the weight of {name!r}") for name, weight in weights.items()}
 
 
+def _constant(value: float) -> float:
+    return finite(value, "the constant of a Linear")
+
+
 @attrs.frozen
 class Linear:
     """The constant plus each variable times its weight. A variable that does not exist at a point counts as 0."""
 
     weights: dict[str, float] = attrs.field(converter=_weights)
-    constant: float = attrs.field(default=0.0, converter=lambda value: finite(value, "the constant of a Linear"))
+    constant: float = attrs.field(default=0.0, converter=_constant)
 
     def __call__(self, params: Mapping[str, Any]) -> float:
         """The sum, without the noise of floating point: 0.1 + 0.2 - 0.3 is 0."""

@@ -190,7 +190,7 @@ class Space:
         if held:
             X[:, list(held)] = list(held.values())
             for parent, allowed in self.required(held).items():
-                X[:, parent] = _nearest(allowed, X[:, parent])
+                X[:, parent] = allowed[nearest(allowed, X[:, parent])]
         return (np.where(self.active(X), X, self.rest) if self._conditions else X) + 0.0
 
     def ancestors(self, columns: Collection[int]) -> list[int]:
@@ -276,6 +276,6 @@ def _levels(variable: Variable, positions: Array) -> Array:
     return variable.snap(variable.encode(variable.grid.near(positions) if variable.grid else variable.low + positions))
 
 
-def _nearest(allowed: Array, coordinates: Array) -> Array:
-    """For each coordinate, the nearest among the sorted `allowed`."""
-    return allowed[np.searchsorted((allowed[1:] + allowed[:-1]) / 2, coordinates)]
+def nearest(ascending: Array, values: Array) -> Array:
+    """For each value, the index of the nearest among the `ascending`."""
+    return np.searchsorted((ascending[1:] + ascending[:-1]) / 2, values)

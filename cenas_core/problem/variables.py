@@ -40,6 +40,10 @@ def _whole(value: Any) -> int:
     return int(result)
 
 
+def _whole_step(value: Any) -> int:
+    return 1 if value is None else _whole(value)
+
+
 def _listed(values: Iterable[Any], what: str) -> tuple[Any, ...]:
     if len(items := list(itertools.islice(values, MAX_CHOICES + 1))) > MAX_CHOICES:
         raise ValueError(f"{what} lists more than the limit of {MAX_CHOICES} values; a range of numbers is an Integer")
@@ -200,7 +204,7 @@ class Integer(_Range):
 
     low: int = attrs.field(converter=_whole)
     high: int = attrs.field(converter=_whole)
-    step: int = attrs.field(default=1, kw_only=True, converter=lambda step: 1 if step is None else _whole(step))
+    step: int = attrs.field(default=1, kw_only=True, converter=_whole_step)
     guess: int | None = attrs.field(default=None, kw_only=True, converter=attrs.converters.optional(_whole))
 
     def __attrs_post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """Screening for several objectives: a surrogate picks the children among several times as many, while that pays."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import attrs
 import numpy as np
 
 from cenas_core.numerics import dominance
+from cenas_core.problem.space import Space
 from cenas_core.problem.variables import Array
 from cenas_core.strategies import notes, options
 from cenas_core.strategy import History, Points, Results
@@ -16,6 +18,7 @@ from cenas_core.surrogates.rasm import fit_rasm
 MODELS = {"asm": fit_asm, "rasm": fit_rasm}
 MINORITY = 0.15  # the share of children that go the way that has paid less, so that it is still measured
 MEMORY = 200  # evaluations over which a payoff fades
+NARROWEST = 1e-3  # the least share of its range by which a real is scaled
 SIBLINGS = 3  # the most children that one place in the generation may supply
 
 
@@ -136,13 +139,26 @@ class Screening:
 
     def _scores(self, X: Array, population: Points, history: History) -> Array:
         """By a model of the population and the newest results."""
-        features = history.problem.space.features
+        space = history.problem.space
         points = population + history[-self.training_size :][::-1]
-        observed = features(points.X)
+        observed = space.features(points.X)
         first_copies = np.sort(np.unique(observed, axis=0, return_index=True)[1])
         rows = first_copies[: self.training_size]
-        score = MODELS[str(self.screen)](observed[rows], points.F[rows], points.violation[rows])
-        return score(features(X))
+        scales = _scales(observed[rows], space)
+        score = MODELS[str(self.screen)](observed[rows] / scales, points.F[rows], points.violation[rows])
+        return score(space.features(X) / scales)
+
+
+def _scales(features: Array, space: Space) -> Array:
+    """Divisors that give each ordered variable the spread that it had at the start.
+
+    As a population converges, it stays spread along the front and narrows in the variables that lead towards it.
+    A kernel of one width would be blind to those, which are the ones that decide dominance.
+    """
+    ordered = ~space.categorical
+    least = np.where(space.discrete, 1 / np.maximum(space.levels, 1), NARROWEST)[ordered]
+    spread = features[:, : ordered.sum()].std(axis=0) * math.sqrt(12)  # 1 for a uniform variable
+    return np.pad(np.maximum(spread, least), (0, features.shape[1] - ordered.sum()), constant_values=1)
 
 
 def _candidates(breed: Callable[[Array, int], Array], wanted: Array, history: History) -> tuple[Array, Array]:

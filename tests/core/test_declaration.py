@@ -115,6 +115,12 @@ def test_rounding_is_allowed_for_in_any_units(unit):
     assert not meets(1e-9 * unit, None, 0)
 
 
+def test_a_limit_of_zero_tells_rounding_from_a_small_value():
+    assert meets(0.1 + 0.2 - 0.3, None, 0)
+    assert meets(1000.3 - 1000.1 - (0.1 + 0.1 + 1000 - 1000), 0, 0)
+    assert not any(meets(value, None, 0) for value in (1.6e-19, 1e-17, 0.5, 2**-20, math.inf, math.nan))
+
+
 def test_single_precision_meets_its_limit_and_a_count_does_not_pass_its_own():
     assert meets(float(np.float32(0.9)), 0.9, None)
     assert not meets(0.89999999, 0.9, None)

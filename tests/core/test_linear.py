@@ -92,10 +92,20 @@ CONDITIONAL = {"extra": Integer(0, 1), "c": Real(0.1, 0.5, when={"extra": 1}), "
         (CONDITIONAL | same(2, Real(0, 1)), ([0, 1, 1, 1, 1], 1, 1)),
         ({"a": Real(0, 1e-9), "b": Real(0, 1e9), "c": Real(1000, 1001)}, ([1e9, 1e-9, -1], -999.5, -999.5)),
         (same(3, Real(-1, 1)), ([1, 1, -2], 0, 0)),
+        (same(12, Choice([0, 1, 10, 100])), ([1] * 12, 2, 3)),
         (same(4, Integer(8, 512, step=8, log=True)), ([1] * 4, 512, 512)),
         (same(6, Integer(0, 30)), ([211, 97, 353, 151, 283, 59], 17012, 17012), ([1] * 6, 90, 90)),
     ],
-    ids=["several", "mixed steps", "conditions", "wild units", "a ratio", "log integers", "a hard lattice"],
+    ids=[
+        "several",
+        "mixed steps",
+        "conditions",
+        "wild units",
+        "a ratio",
+        "uneven choices",
+        "log integers",
+        "a hard lattice",
+    ],
 )
 def test_every_asked_point_is_on_the_constraints(arguments):
     opt = Optimizer(**declared(*arguments), strategy="random", seed=0)
@@ -117,6 +127,7 @@ def test_every_asked_point_is_on_the_constraints(arguments):
             (same(3, Integer(0, 30)), ([3, 5, 7], 100, 100)),
             sum(3 * a + 5 * b + 7 * c == 100 for a, b, c in itertools.product(range(31), repeat=3)),
         ),
+        ((same(12, Choice([True, False])), ([1] * 12, 2, 2)), math.comb(12, 2)),
         ((same(3, Real(0, 1)), ([1, 1, 1], 3, 3)), 1),
     ],
 )
@@ -139,6 +150,12 @@ def test_every_mixture_is_reached_and_then_the_search_ends(arguments, count):
 def test_an_impossible_constraint_is_refused_with_its_cause(arguments, message):
     with pytest.raises(ValueError, match=message):
         Optimizer(**declared(*arguments))
+
+
+def test_inequalities_beyond_what_a_repair_handles_still_hold():
+    limits = [([1, k], None, 1 + k / 4) for k in range(120)]
+    for trial in Optimizer(**declared(same(2, Real(0, 1)), *limits), strategy="random", seed=0).ask_many(10):
+        assert trial.params["a"] + 119 * trial.params["b"] <= 1 + 119 / 4
 
 
 def test_held_values_that_leave_no_mixture_are_refused():

@@ -80,3 +80,18 @@ def test_a_child_gains_by_how_far_it_reaches_beyond_the_population():
     assert [payoff.plain.gained, payoff.screened.gained] == pytest.approx([0.4, 0])
     assert [(tally.born, tally.survived) for tally in (payoff.plain, payoff.screened)] == [(1, 1), (2, 0)]
     assert not payoff.pays
+
+
+def test_screening_sees_a_variable_that_has_nearly_converged():
+    """Dominance here depends on y alone, in which the results differ a hundred times less than in x."""
+    space = {"x": Real(0, 1), "y": Real(0, 1)}
+    rng = np.random.default_rng(0)
+    points = zip(rng.random(100), rng.normal(0.5, 0.003, 100), strict=True)
+    results = [({"x": x, "y": y}, [x, 1 - x + 100 * abs(y - 0.5)]) for x, y in points]
+
+    def distance(**options):
+        opt = Optimizer(space, {"f": "min", "g": "min"}, strategy=NSGA2(population_size=100, **options), seed=0)
+        opt.add_many(results)
+        return np.median([abs(trial.params["y"] - 0.5) for trial in opt.ask_many()])
+
+    assert distance(screen="rasm", always_screen=True) < distance() / 3

@@ -11,20 +11,21 @@ from cenas_core.problem.formulas import Linear
 from cenas_core.problem.linear import integer_program, walk
 from cenas_core.problem.linear.repair import repair, tidied
 from cenas_core.problem.linear.system import Bounded, System
-from cenas_core.problem.space import Held, Space
+from cenas_core.problem.space import Held, Space, nearest
 from cenas_core.problem.variables import Array, Choice, Variable
 
 MAX_CONSTRAINTS = 100  # a repair solves a system of this size for each row
+CELLS_AT_ONCE = 2**22  # rows times entries of that system
 TRIES = 8  # random points for each that is wanted, before a walk takes over
 LEAST_TRIES = 32  # cost hardly more than one
 
 
 class Polytope:
-    """A repair leaves a Choice as it is, and also a variable that decides whether another of the sum exists."""
+    """A repair changes neither a Choice of unevenly spaced numbers, nor a variable that decides whether another
+    of the sum exists. It fits the other variables to those.
+    """
 
     def __init__(self, space: Space, formulas: Mapping[str, Linear], constraints: Mapping[str, Limits]) -> None:
-        if len(formulas) > MAX_CONSTRAINTS:
-            raise ValueError(f"{len(formulas)} Linear constraints are more than the limit of {MAX_CONSTRAINTS}")
         self.space, self.formulas = space, formulas
         self.constraints = {name: constraints[name] for name in formulas}
         weights = np.array([[formula.weights.get(name, 0) for name in space.names] for formula in formulas.values()])
@@ -34,7 +35,8 @@ class Polytope:
         self._n = len(self.columns)
         self._is_equality = np.array([low == high for low, high in self.constraints.values()])
         self._is_choice = np.array([isinstance(variable, Choice) for variable in self._variables], bool)
-        self._stays = self._is_choice | np.isin(self.columns, space.ancestors(self.columns.tolist()))
+        uneven = self._is_choice & (system.step[: self._n] == 0)
+        self._stays = uneven | np.isin(self.columns, space.ancestors(self.columns.tolist()))
         self._may_be_absent = self._padded(space.conditional[self.columns])
         self._low = np.where(self._may_be_absent, np.minimum(system.low, 0), system.low)  # over all conditions
         self._high = np.where(self._may_be_absent, np.maximum(system.high, 0), system.high)
@@ -50,7 +52,8 @@ class Polytope:
         least = np.where(least >= -beyond, least, np.fmin(-beyond, most))
         most = np.where(most <= beyond, most, np.fmax(beyond, least))
         low, high = np.append(low, least), np.append(high, most)
-        step, log = (self._padded([getattr(v, name, 0) or 0 for v in self._variables]) for name in ("step", "log"))
+        step = self._padded([_step(variable) for variable in self._variables])
+        log = self._padded([not isinstance(variable, Choice) and variable.log for variable in self._variables])
         E = np.hstack([weights, -np.eye(len(weights))])
         return System(E, low, high, step.astype(float), first=low, log=log.astype(bool))
 
@@ -79,7 +82,7 @@ class Polytope:
         """The points with these values, snapped."""
         X = X.copy()
         for k in np.flatnonzero(~self._stuck(held)[: self._n]):
-            X[:, self.columns[k]] = self._variables[k].encode(Z[:, k])
+            X[:, self.columns[k]] = _coordinates(self._variables[k], Z[:, k])
         return self.space.snap(X, held)
 
     def contains(self, X: Array) -> Array:
@@ -91,19 +94,20 @@ class Polytope:
         placed = self.space.snap(X, held)
         rows = np.flatnonzero(~np.isnan(placed).any(axis=1))
         rows = rows[~self.contains(placed[rows])]
-        if len(rows):
-            points = self._bounded(placed[rows], held)
-            wanted = points.moved(points.Z + self._overshoot(X[rows]))
-            Z = repair(self.system, wanted, self._ties(X[rows]))
-            moved = self._with_values(X[rows], Z, held)
-            placed[rows] = np.where(self.contains(moved)[:, None], moved, np.nan)
+        at_once = max(CELLS_AT_ONCE // self.system.E.size, 1)
+        for start in range(0, len(rows), at_once):
+            part = rows[start : start + at_once]
+            points = self._bounded(placed[part], held)
+            wanted = points.moved(points.Z + self._overshoot(X[part]))
+            moved = self._with_values(X[part], repair(self.system, wanted, self._ties(X[part])), held)
+            placed[part] = np.where(self.contains(moved)[:, None], moved, np.nan)
         return placed
 
     def _overshoot(self, X: Array) -> Array:
         """How far the values are beyond their bounds. A step through a wall then ends on a face, or in a corner."""
         system, unit = self.system, self.space.unit(X)[:, self.columns].clip(-2, 3)
         widths = np.pad(unit - unit.clip(0, 1), [(0, 0), (0, len(self.formulas))])
-        return widths * np.where(system.log, 0, system.high - system.low)
+        return widths * np.where(system.log | self._padded(self._is_choice), 0, system.high - system.low)
 
     def _ties(self, X: Array) -> Array:
         """Numbers in [0, 1) that look random, but follow from the points, since a repair must give one answer."""
@@ -207,3 +211,28 @@ def _ends(variable: Variable) -> tuple[float, float]:
     if isinstance(variable, Choice):
         return min(variable.values), max(variable.values)
     return variable.low, variable.grid.near(variable.levels - 1).item() if variable.grid else variable.high
+
+
+def _step(variable: Variable) -> float:
+    """Between its values, or 0 unless they are evenly spaced. So a Choice of 0 and 1 is a grid like any other."""
+    if not isinstance(variable, Choice):
+        return variable.step or 0
+    values = np.unique(np.array(variable.values, float))
+    step = np.ptp(values) / max(len(values) - 1, 1)
+    return step if np.allclose(np.diff(values), step, rtol=1e-12, atol=0) else 0
+
+
+def _coordinates(variable: Variable, values: Array) -> Array:
+    if not isinstance(variable, Choice):
+        return variable.encode(values)
+    ascending, places = np.unique(np.array(variable.values, float), return_index=True)
+    return places[nearest(ascending, values)]
+
+
+def polytope_of(space: Space, formulas: Mapping[str, Linear], constraints: Mapping[str, Limits]) -> Polytope | None:
+    """For as many constraints as a repair can handle, equalities first. Points must meet any others by chance."""
+    is_equality = {name: constraints[name][0] == constraints[name][1] for name in formulas}
+    if sum(is_equality.values()) > MAX_CONSTRAINTS:
+        raise ValueError(f"{sum(is_equality.values())} equalities are more than the limit of {MAX_CONSTRAINTS}")
+    chosen = sorted(formulas, key=lambda name: not is_equality[name])[:MAX_CONSTRAINTS]
+    return Polytope(space, {name: formulas[name] for name in chosen}, constraints) if chosen else None

@@ -38,21 +38,23 @@ def _variances(system: System, points: Bounded) -> Array:
     """S². A variable's scale is its range or, on a logarithmic scale, its present value."""
     n = system.n_variables
     scales = np.where(system.log, points.Z, system.high - system.low) * (points.low < points.high)
-    variances = scales**2
-    variances[:, n:] = TOTAL_SCALE**2 * (variances[:, :n] @ (system.weights**2).T) * (scales[:, n:] > 0)
+    scales[:, n:] = 0
+    variances = (scales / scales.max(axis=1, keepdims=True).clip(min=1e-300)) ** 2  # only their ratios matter
+    variances[:, n:] = TOTAL_SCALE**2 * (variances[:, :n] @ (system.weights**2).T) * (points.low < points.high)[:, n:]
     return variances
 
 
 def _newton_step(E: Array, at: Bounded, variances: Array, residual: Array) -> Array:
-    """The change of λ that would remove the residual if no entry reached or left a bound."""
-    if len(E) == 1:  # only the sign matters, since the line search is exact
+    """The direction of the change in λ that would remove the residual if no entry reached or left a bound."""
+    if len(E) == 1:
         return -np.sign(residual)
     free = (at.low <= at.Z) & (at.high >= at.Z)
     hessian = (E * (variances * free)[:, None]) @ E.T
     full = variances @ (E**2).T
     diagonal = np.arange(len(E))
     hessian[:, diagonal, diagonal] += np.where(full > 0, RIDGE * full, 1)
-    return -np.linalg.solve(hessian, residual[..., None])[..., 0]
+    step = -np.linalg.solve(hessian, residual[..., None])[..., 0]
+    return step / abs(step).max(axis=1, keepdims=True)
 
 
 def _line_search(at: Bounded, gradient: Array, variances: Array, shortfall: Array) -> tuple[Array, Array]:

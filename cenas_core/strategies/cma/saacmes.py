@@ -87,7 +87,7 @@ class SAACMES(CMAES):
         tuning: Tuning = state.memo or Tuning()
         if len(history) >= tuning.tuned + TUNING * state.size:
             tuning = Tuning(tuning.error, len(history), 0.7 * tuning.errors + 0.3 * self._compare(state, run))
-        model = tuning.errors.argmin()
+        model = int(tuning.errors.argmin())
         score = self._learn(state, run, MODELS[model])
         if score is None:
             return super()._generation(state, history, n, rng)

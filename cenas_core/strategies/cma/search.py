@@ -32,16 +32,16 @@ class Stamp(NamedTuple):
     size: int
     born: int
 
-    @classmethod
-    def of(cls, counts: Any) -> Stamp:
-        return cls(*map(int, counts))
+
+def _stamp(counts: Stamp | Array) -> Stamp:
+    return Stamp(*map(int, counts))
 
 
 @attrs.frozen(eq=False)
 class Generation:
     """The note of a batch."""
 
-    run: Stamp = attrs.field(converter=Stamp.of)
+    run: Stamp = attrs.field(converter=_stamp)
     samples: Array | None = None  # before they were folded; None for a further batch of an open generation
     asked: Array | None = None  # the rows of the samples that are evaluated, where a surrogate has sorted them
     gaussian: Array | None = None  # packed, where `propose` has restarted or moved it
