@@ -1,7 +1,6 @@
 """search.toml: the arguments of an Optimizer as a file."""
 
 import json
-import math
 import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator
@@ -14,46 +13,41 @@ import attrs
 from cenas_core import strategies
 from cenas_core.cli.text import read_text, undecoded
 from cenas_core.optimizer import Optimizer
-from cenas_core.plain import number, whole_number
-from cenas_core.problem.definition import Limits, Problem
-from cenas_core.problem.space import Params, Space, unknown
-from cenas_core.problem.variables import Choice, Variable
-from cenas_core.results.record import Record, preview, read_journal, recorded_strategy
-from cenas_core.storage import events as ev
+from cenas_core.plain import whole_number
+from cenas_core.problem.constraints import Limits
+from cenas_core.problem.definition import Goal, Problem, Target
+from cenas_core.problem.formulas import Linear
+from cenas_core.problem.space import Space, unknown
+from cenas_core.problem.variables import Variable
+from cenas_core.results.record import Record, preview, read_journal
+from cenas_core.storage.declaration import KINDS, MAX_STEPS, variable_from
 
-KEYS = ("journal", "objectives", "known", "constraints", "strategy", "seed", "space")
+KEYS = ("journal", "objectives", "known", "constraints", "steps", "related", "strategy", "seed", "space")
 MAX_MEBIBYTES = 4
+ABOVE = "it belongs at the top of the file, above the first [section]"
 
 
-class _Recorded:
-    """Stands in for the journal's strategy where none is needed. Loading one would double the time of `cenas tell`."""
-
-    def __init__(self, journal: Path) -> None:
-        self._text, _, self.version = recorded_strategy(journal).rpartition(" v")
-
-    def __repr__(self) -> str:
-        return self._text
-
-    def start(self, problem: Problem) -> None:
-        pass
-
-    propose = update = NotImplemented
-
-
-def open_search(path: Path, asking: bool = True) -> Optimizer:
-    """Without `asking`, the Optimizer can only record what became of trials."""
+def open_search(path: Path) -> Optimizer:
     if _is_journal(path):
         raise ValueError(f"{path} is a journal; this command takes the search's TOML file")
     with _at(path):
         settings = _read(path)
         problem = _problem(settings)
         with _at("strategy"):
-            strategy = _strategy(settings.get("strategy")) if asking else None
+            strategy = _strategy(settings.get("strategy"))
         seed = whole_number(settings["seed"], "seed") if "seed" in settings else None
-        journal = _journal(path, settings)
-    strategy = strategy if asking else _Recorded(journal)
-    declared: dict[str, Any] = {"known": problem.known, "constraints": problem.constraints, "strategy": strategy}
-    return Optimizer(problem.space.variables, problem.objectives, **declared, seed=seed, journal=journal)
+        steps, related, journal = _steps(settings), _related(path, settings), _journal(path, settings)
+    return Optimizer(
+        problem.space.variables,
+        problem.objectives,
+        known=problem.known,
+        constraints=problem.constraints,
+        steps=steps,
+        related=related,
+        strategy=strategy,
+        seed=seed,
+        journal=journal,
+    )
 
 
 def view_search(path: Path) -> Record:
@@ -62,8 +56,16 @@ def view_search(path: Path) -> Record:
         return read_journal(path)
     with _at(path):
         settings = _read(path)
-        problem, journal = _problem(settings), _journal(path, settings)
-    return preview(journal, problem)
+        problem, steps, journal = _problem(settings), _steps(settings), _journal(path, settings)
+    return preview(journal, problem, steps)
+
+
+def journal_of(path: Path) -> Path:
+    """From a search's TOML file, or from the journal itself."""
+    if path.suffix == ".jsonl" or _is_journal(path):
+        return path
+    with _at(path):
+        return _journal(path, _read(path))
 
 
 def _is_journal(path: Path) -> bool:
@@ -115,11 +117,8 @@ def _table(value: Any, allowed: Collection[str] | None = None, required: Collect
             raise unknown("key", key, [name for name in allowed if name not in value] or allowed)
     for key in required:
         if key not in value:
-            raise ValueError(f"{key!r} is missing" + f"; {_ABOVE}" * (key == "objectives"))
+            raise ValueError(f"{key!r} is missing; {ABOVE}" if key == "objectives" else f"{key!r} is missing")
     return value
-
-
-_ABOVE = "it belongs at the top of the file, above the first [section]"
 
 
 def _each(settings: dict[str, Any], section: str, read: Callable[[Any], Any]) -> dict[str, Any]:
@@ -130,21 +129,23 @@ def _each(settings: dict[str, Any], section: str, read: Callable[[Any], Any]) ->
         try:
             result[name] = read(value)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{section}.{name}: {error}" + f". Perhaps {_ABOVE}" * (name in KEYS)) from None
+            misplaced = f". Perhaps {ABOVE}" if name in KEYS else ""
+            raise ValueError(f"{section}.{name}: {error}{misplaced}") from None
     return result
 
 
 def _problem(settings: dict[str, Any]) -> Problem:
     space = Space(_each(settings, "space", _variable))
     known = _each(settings, "known", lambda entry: _formula(entry, space))
-    return Problem(
-        space.variables, _each(settings, "objectives", _goal), known, _each(settings, "constraints", _limits)
-    )
+    objectives = _each(settings, "objectives", _goal)
+    return Problem(space.variables, objectives, known, _each(settings, "constraints", _limits))
 
 
-def _goal(goal: Any) -> str:
+def _goal(goal: Any) -> Goal:
+    if isinstance(goal, dict):
+        return Target(_table(goal, ["target"], ["target"])["target"])
     if goal not in ("min", "max"):
-        raise ValueError(f'write "min" or "max", not {goal!r:.80}')
+        raise ValueError(f'write "min", "max" or {{ target = 50 }}, not {goal!r:.80}')
     return goal
 
 
@@ -152,15 +153,16 @@ def _variable(entry: Any) -> Variable:
     if "type" not in _table(entry):
         if entry and all(isinstance(value, dict) for value in entry.values()):
             raise ValueError('a name with a dot takes quotes, as in "model.lr" = { ... }')
-        _table(entry, ("type", "low", "high", "log", "values", "ordered", "when"), ["type"])
-    if (kind := str(entry["type"])) not in ev.KINDS:
-        raise unknown("type", kind, ev.KINDS)
-    fields = [field for field in attrs.fields(ev.KINDS[kind]) if field.init]
-    _table(entry, ["type", *(f.name for f in fields)], [f.name for f in fields if f.default is attrs.NOTHING])
+        _table(entry, ("type", "low", "high", "log", "step", "guess", "values", "ordered", "when"), ["type"])
+    if (kind := str(entry["type"])) not in KINDS:
+        raise unknown("type", kind, KINDS)
+    fields = [field for field in attrs.fields(KINDS[kind]) if field.init]
+    required = [field.name for field in fields if field.default is attrs.NOTHING]
+    _table(entry, ["type", *(field.name for field in fields)], required)
     for flag in ("log", "ordered"):
         if not isinstance(entry.get(flag, False), bool):
             raise ValueError(f"{flag} must be true or false, without quotes")
-    return ev.variable_from(entry)
+    return variable_from(entry)
 
 
 def _limits(entry: Any) -> Limits:
@@ -169,18 +171,15 @@ def _limits(entry: Any) -> Limits:
     return entry.get("low"), entry.get("high")
 
 
-def _formula(entry: Any, space: Space) -> Callable[[Params], float]:
+def _formula(entry: Any, space: Space) -> Linear:
     _table(entry, ("linear", "constant"), ["linear"])
-    constant = number(entry.get("constant", 0), "constant")
-    weights = {name: number(weight, f"the weight of {name!r}") for name, weight in _table(entry["linear"]).items()}
-    for name in weights:
-        if (variable := space.variables.get(name)) is None:
-            raise unknown("variable", name, space.names)
-        if isinstance(variable, Choice) and not all(isinstance(value, int | float) for value in variable.values):
-            raise ValueError(f"the values of {name!r} are not all numbers")
-    if not all(map(math.isfinite, [constant, *weights.values()])):
-        raise ValueError("the weights and the constant must be finite")
-    return lambda params: constant + sum(weight * params.get(name, 0) for name, weight in weights.items())
+    formula = Linear(_table(entry["linear"]), entry.get("constant", 0))
+    formula.check(space)
+    return formula
+
+
+def _steps(settings: dict[str, Any]) -> int | None:
+    return whole_number(settings["steps"], "steps", 1, MAX_STEPS) if "steps" in settings else None
 
 
 def _strategy(entry: Any) -> Any:
@@ -192,7 +191,16 @@ def _strategy(entry: Any) -> Any:
 
 
 def _journal(path: Path, settings: dict[str, Any]) -> Path:
-    name = settings.get("journal", f"{path.stem}.jsonl")
+    return _beside(path, settings.get("journal", f"{path.stem}.jsonl"), "journal")
+
+
+def _related(path: Path, settings: dict[str, Any]) -> list[Path]:
+    names = settings.get("related", [])
+    files = [_beside(path, name, "each of related") for name in (names if isinstance(names, list) else [names])]
+    return [journal_of(file) for file in files]
+
+
+def _beside(path: Path, name: Any, key: str) -> Path:
     if not isinstance(name, str) or not name or not name.isprintable():
-        raise ValueError(f'journal must be a path, as in "runs/a.jsonl", with / between folders; got {name!r:.80}')
+        raise ValueError(f'{key} must be a path, as in "runs/a.jsonl", with / between folders; got {name!r:.80}')
     return path.parent / Path(name).expanduser()

@@ -1,15 +1,13 @@
 """`cenas add`: files as spreadsheets and Optuna save them."""
 
-import csv
-import io
 from pathlib import Path
 
 import optuna
 import pytest
 
-from cenas_core import Choice, Optimizer, read_journal
+from cenas_core import Choice, Optimizer, Real, read_journal
 from cenas_core.cli import main
-from cenas_core.cli.results import add_results
+from cenas_core.cli.sheets.add import Options, add_sheet
 
 TOML = """\
 objectives = { accuracy = "max", size = "min" }
@@ -57,9 +55,12 @@ SAVED = {
     "old mac": CLEAN.replace("\n", "\r"),
     "german": GERMAN,
     "german thousands": "sep=;\n" + GERMAN.replace("1500", "1.500").replace("1234,5", "1.234,50 €"),
-    "french thousands": GERMAN.replace("12500", "12\u202f500").replace("0,93", "93\xa0%"),
+    "french thousands": GERMAN.replace("12500", "12\u202f500"),
     "quoted decimal commas": "\n".join(",".join(f'"{c}"' for c in row.split(";")) for row in GERMAN.splitlines()),
-    "formatted": CLEAN.replace("12500", '"12,500"').replace("0.875", "87.5%").replace("-1.25", "(1.25)"),
+    "thousands": CLEAN.replace("12500", '"12,500"').replace("1234.5", '"$1,234.50"'),
+    "percentages": CLEAN.replace("0.93", "93%").replace("0.875", "87.5 %"),
+    "units in the header": CLEAN.replace("size", "Size (kB)").replace("shift", "Shift [°C]").replace("lr", "lr / s"),
+    "units in the cells too": CLEAN.replace("size", "size (kB)").replace("12500", "12500 kB"),
     "typed": CLEAN.replace(",", " , ").replace("true", "TRUE").replace("-1", "−1").replace("0.02", "2E-02"),
     "titles": "Runs of March; by lr,,\n\n" + CLEAN.replace("accuracy", "Accuracy") + ",,,\n# the end\n",
     "units": CLEAN.replace(HEAD, HEAD + "-,,,,mm,%,m2\n"),
@@ -81,18 +82,25 @@ def test_every_saved_form_gives_the_same_results_once(add, form):
     ("content", "message"),
     [
         (CLEAN.replace("0.875", "#DIV/0!"), "row 3, column 'accuracy': '#DIV/0!' is not a number"),
-        (CLEAN.replace("0.875", ""), "row 3, column 'accuracy': there is no result"),
+        (CLEAN.replace("0.02", ""), "row 3, column 'lr': the setting is missing"),
+        (CLEAN.replace("0.875", "87.5%"), "row 3, column 'accuracy': it has a % sign, unlike row 2"),
+        (CLEAN.replace("0.875", '"0,875"'), "row 2, column 'lr': '1.125' may be 1.125 or 1125, since row 2 has"),
+        (CLEAN.replace("12500", '"12,500"'), "row 2, column 'size': '12,500' may be 12500 or 12.5"),
+        (GERMAN.replace("1,125", "1.125"), "row 2, column 'lr': '1.125' may be 1.125 or 1125, since row 2 has"),
+        (CLEAN.replace("-1.25", "(1.25)"), "if it is negative, write -1.25"),
+        (CLEAN.replace("0.875,1234.5", "0,875,"), "row 3: it has 8 cells"),
+        (HEAD + "1 g,5 m,,,,1 g,2 g\n" + CLEAN.removeprefix(HEAD), "row 2, column 'lr': '1 g' is not a number"),
         (CLEAN.replace("0.875", "1.2.3"), "row 3, column 'accuracy'"),
         (CLEAN.replace("0.875", "10²"), "row 3, column 'accuracy'"),
         ("\n\n" + CLEAN.replace(",5,", ",5.5,"), "row 5, column 'depth'"),
-        (CLEAN.replace("0.02", "3"), "row 3, column 'lr': 3.0 is outside"),
+        (CLEAN.replace("0.02", "20"), "row 3, column 'lr': 20 is far outside 0 to 2"),
         (CLEAN.replace("café", "cafe"), "row 3, column 'solver': unknown value 'cafe'; did you mean 'café'"),
         (CLEAN.replace(",,", ",1,"), "row 3, column 'shift': leave it empty"),
-        (CLEAN.replace("0.875", "0,875"), "row 3 has 8 cells"),
+        (CLEAN.replace("0.875", "0,875"), "row 3: it has 8 cells"),
         (CLEAN.replace("café", '"café'), "row 3: a quotation mark"),
-        (CLEAN.replace("size", "size (kB)"), "no column is named 'size'; is it 'size (kB)'"),
+        (CLEAN.replace("size", "file size"), "no column is named 'size'; is it 'file size'"),
         (CLEAN.replace("size", "size,size"), "columns 7 and 8 both hold 'size'"),
-        (f"run,{HEAD}1,1,5,café,true,,1,1\nAverage,1,5,café,true,,1,1\n", "row 3 is a summary"),
+        (f"run,{HEAD}1,1,5,café,true,,1,1\nAverage,1,5,café,true,,1,1\n", "row 3: this is a summary"),
         (CLEAN.encode("cp1252"), "--encoding"),
         (b"PK\x03\x04\x14\x00\x00\x00\x08", "Save As"),
         ("", "empty"),
@@ -105,6 +113,45 @@ def test_a_mistake_is_located_and_nothing_is_added(add, content, message):
     assert results() == []
 
 
+def test_all_mistakes_are_named_at_once(add):
+    rows = [
+        "1,5,adam,true,,0.5,1",
+        "1,6,adam,true,,0.5,1",
+        "1,7,café,true,,?,1",
+        "90,8,café,true,,1,1",
+        "1,9,café,,,1,1",
+    ]
+    assert add(HEAD + "\n".join(rows), code=1).splitlines()[1:5] == [
+        "  rows 2, 3, column 'solver': unknown value 'adam'; use one of ['sgd', 'café', '-O2']",
+        "  row 4, column 'accuracy': '?' is not a number",
+        "  row 5, column 'lr': 90 is far outside 0 to 2; is it a typing mistake?",
+        "  row 6, column 'bias': the setting is missing",
+    ]
+
+
+def test_a_column_can_be_named(add):
+    add(CLEAN.replace("size", "Größe"), "--column", "size=Größe")
+    assert results() == EXPECTED
+
+
+def test_names_that_differ_only_in_case_keep_their_columns(tmp_path):
+    opt = Optimizer({"T": Real(0, 9), "t": Real(0, 9)}, {"y": "min"}, strategy="random")
+    (path := tmp_path / "r.csv").write_text("t (h),T (K),Y\n1,2,3\n")
+    add_sheet(opt, path, Options())
+    assert opt.trials[0].params == {"T": 2, "t": 1}
+
+
+def test_a_sheet_longer_than_a_line_of_the_journal(tmp_path, monkeypatch):
+    monkeypatch.setattr("cenas_core.storage.journal.MAX_LINE", 2**16)
+    names = [f"concentration_of_additive_number_{i}" for i in range(30)]
+    opt = Optimizer(dict.fromkeys(names, Real(0, 200)), {"y": "min"}, strategy="random", journal=tmp_path / "j.jsonl")
+    (path := tmp_path / "r.csv").write_text(
+        "\n".join([",".join([*names, "y"]), *(f"{i}," * 30 + "1" for i in range(200))])
+    )
+    assert add_sheet(opt, path, Options()) == "Added: 200."
+    assert read_journal(opt.path).trials[-1].params == dict.fromkeys(names, 199)
+
+
 def test_optunas_export_of_one_objective_with_a_constraint_and_a_choice_of_none(add):
     opt = Optimizer({"depth": Choice([None, 4])}, {"loss": "min"}, constraints={"heat": (None, 0)}, strategy="random")
     study = optuna.create_study()
@@ -114,7 +161,7 @@ def test_optunas_export_of_one_objective_with_a_constraint_and_a_choice_of_none(
         trial.set_constraint("heat", -1)
         study.tell(trial, 0.5)
     study.trials_dataframe().to_csv("r.csv")
-    add_results(opt, Path("r.csv"), None, None)
+    add_sheet(opt, Path("r.csv"), Options())
     assert [(t.params["depth"], t.values) for t in opt.trials] == [(d, {"loss": 0.5, "heat": -1}) for d in (None, 4)]
 
 
@@ -139,38 +186,26 @@ def test_a_doubtful_number_is_not_guessed(add, mark, size):
 def test_repeats_failures_and_retractions_are_each_added_once(add):
     content = CLEAN + CLEAN.splitlines()[2] + "\n1,9,café,true,,NaN,1\n"
     add(CLEAN)
-    assert add(content) == "Added: 2. Failures among them: 1. Already in the journal: 2.\n"
+    assert add(content).startswith("Added: 2. Failures among them: 1. Already in the journal: 2.\n")
     main(["retract", "search.toml", "0"])
     assert add(content).startswith("Added: 0.")
     assert [trial.status for trial in read_journal("search.jsonl").trials] == ["failed", "done", "done", "failed"]
 
 
-@pytest.mark.parametrize(("wrong", "right"), [("0.875", "0.785"), ("0.875", "NaN"), ("0.02", "0.2")])
-def test_a_corrected_cell_names_the_result_to_retract(add, wrong, right):
-    add(CLEAN)
-    summary, advice, pair = add(corrected := CLEAN.replace(wrong, right)).splitlines()
-    assert summary.startswith("Added: 1.") and "cenas retract" in advice
-    assert pair.startswith("  r.csv, row 3 and <Trial 1 done: accuracy=0.875")
-    main(["retract", "search.toml", "1"])
-    assert add(corrected) == "Added: 0. Already in the journal: 2.\n"
-    assert add(HEAD + "1,9,café,true,,0.5,1\n" * 2) == "Added: 2.\n"  # new rows under an old name correct nothing
-
-
-def test_an_exported_sheet_can_be_filled_in(add, capsys):
-    add(CLEAN + "1,9,-O2,true,,0.5,1\n")
-    main(["ask", "search.toml", "-n", "3"])
-    capsys.readouterr()
-    main(["trials", "search.toml", "--csv"])
-    rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
-    rows[3] |= {"accuracy": 0.7, "size": 3, "lr": f"{float(rows[3]['lr']):.15g}"}
-    rows[4] |= {"status": "failed"}
-    writer = csv.DictWriter(text := io.StringIO(), rows[0])
-    writer.writeheader()
-    writer.writerows(rows)
-    assert "Results of pending trials among them: 2. Already in the journal: 3." in add(text.getvalue())
-    trials = read_journal("search.jsonl").trials
-    assert [trial.status for trial in trials[3:]] == ["done", "failed", "pending"]
-    assert trials[3].values == {"accuracy": 0.7, "size": 3}
+@pytest.mark.parametrize("steps", [None, 3])
+def test_optunas_pruned_trials_are_kept_as_stopped(tmp_path, steps):
+    study = optuna.create_study()
+    for losses in ([0.9, 0.6, 0.5], [2.0, 1.8]):
+        (trial := study.ask()).suggest_float("x", 0, 1)
+        for epoch, loss in enumerate(losses):
+            trial.report(loss, epoch)
+        study.tell(trial, 0.5) if len(losses) == 3 else study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+    study.trials_dataframe(("value", "params", "state", "intermediate_values")).to_csv(path := tmp_path / "r.csv")
+    opt = Optimizer({"x": Real(0, 1)}, {"loss": "min"}, steps=steps, strategy="random")
+    add_sheet(opt, path, Options())
+    done, pruned = opt.trials
+    assert (pruned.status, pruned.latest, opt.front()) == ("stopped", {"loss": 1.8}, [done])
+    assert pruned.curve == ({1: {"loss": 2.0}, 2: {"loss": 1.8}} if steps else {})
 
 
 @pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
@@ -193,7 +228,12 @@ def test_optunas_export(add, named):
         study.set_metric_names(["size", "accuracy"])
     study.optimize(objective, 20, catch=[KeyError])
     study.ask()
-    assert add(study.trials_dataframe().to_csv()).startswith("Added: 18. Failures among them: 1.")
-    kept = [trial for trial in study.trials[:20] if trial.number not in (1, 3)]
+    content, columns = study.trials_dataframe().to_csv(), ["--column", "accuracy=values_0", "size=values_1"]
+    if not named:
+        assert "--column accuracy=values_0 --column size=values_1" in add(content, code=1)
+    summary = add(content, *([] if named else columns))
+    assert summary.startswith("Added: 19. Failures among them: 1. Stopped early among them: 1.")
+    assert add(content, *([] if named else columns)).startswith("Added: 0.")
+    kept = [trial for trial in study.trials[:20] if trial.number != 1]
     values = [{"accuracy": t.params["lr"], "size": t.params["depth"]} if t.values else {} for t in kept]
     assert results() == [(trial.params, v) for trial, v in zip(kept, values, strict=True)]
