@@ -15,6 +15,7 @@ from .runner.evaluator import Failed as Failed
 from .runner.evaluator import Lost as Lost
 from .runner.evaluator import Outcome as Outcome
 from .runner.evaluator import Result as Result
+from .runner.evaluator import Step as Step
 from .runner.evaluator import attempt as attempt
 from .runner.loop import run as run
 from .strategies.bayes.strategy import Bayes as Bayes

@@ -35,12 +35,15 @@ class Side:
     limit: float
     rounding: float  # in the outcome's units, and in proportion to the limit, so that no choice of units matters
     single: float  # the limit as single precision gives it: an accuracy of 0.9 from PyTorch is 0.89999998
+    leeway: float  # by which a result may miss the limit, though no proposed point may
 
-    def excess(self, values: Array) -> Array:
+    def excess(self, values: Array, exact: bool = False) -> Array:
         """How far each value is beyond the limit. It is 0 for one that is on the limit but for rounding."""
         with np.errstate(over="ignore"):
             excess = self.sign * (values - self.limit)
         on_limit = (excess <= self.rounding) | (values == self.single) if self.limit else _is_residue(excess)
+        if self.leeway and not exact:
+            on_limit |= excess <= self.leeway
         return np.where(on_limit, np.minimum(excess, 0), excess)
 
 
@@ -54,9 +57,9 @@ def _is_residue(values: Array) -> Array:
     return np.frexp(small)[0] * 2**6 % 1 == 0
 
 
-def sides(constraints: Mapping[str, Limits]) -> list[Side]:
+def sides(constraints: Mapping[str, Limits], leeways: Mapping[str, float]) -> list[Side]:
     return [
-        Side(name, sign, limit, _rounding(limit), _single(limit))
+        Side(name, sign, limit, _rounding(limit), _single(limit), leeways.get(name, 0))
         for name, limits in constraints.items()
         for sign, limit in zip((-1, 1), limits, strict=True)
         if limit is not None

@@ -71,7 +71,7 @@ class Problem:
         self.signs = np.array([-1.0 if goal == "max" else 1.0 for goal in goals])
         self.is_target = np.array([isinstance(goal, Target) for goal in goals])
         self.targets = np.array([goal.value if isinstance(goal, Target) else 0.0 for goal in goals])
-        self.sides = sides(self.constraints)  # one for each column of G
+        self.sides = sides(self.constraints, self._leeways())  # one for each column of G
         self._side_columns = [self.outcomes.index(side.outcome) for side in self.sides]
         self.known_F = np.array([name in self.known for name in self.objectives])
         self.known_G = np.array([side.outcome in self.known for side in self.sides], bool)
@@ -82,6 +82,14 @@ class Problem:
         self.has_opaque_constraints = len(repaired) < len(limited)  # their formulas must be called to be checked
         self._computed = functools.lru_cache(REMEMBERED)(self._compute)
         self.canonical_row = functools.lru_cache(REMEMBERED)(self._canonical_row)
+
+    def _leeways(self) -> dict[str, float]:
+        """A Linear equality is part of the space. Like a bound, it does not rule out a result that just misses it."""
+        return {
+            name: formula.leeway(low, self.space)
+            for name, (low, high) in self.constraints.items()
+            if low is not None and low == high and isinstance(formula := self.known.get(name), Linear)
+        }
 
     def _check(self) -> None:
         if len(self.outcomes) > MAX_OUTCOMES:
@@ -141,7 +149,10 @@ class Problem:
 
     def formula_excess(self, X: Array) -> Array:
         """By how much snapped points break the constraints on formulas."""
-        G = self.arrays(self.computed(X))[1][:, self.known_G]
+        return self._formula_excess(self.computed(X))
+
+    def _formula_excess(self, known: Sequence[Values]) -> Array:
+        G = self.excesses(self._table(known), exact=True)[:, self.known_G]
         return np.nan_to_num(np.maximum(G, 0).sum(axis=1), nan=np.inf, posinf=np.inf)
 
     def allows(self, params: Params) -> bool:
@@ -149,7 +160,7 @@ class Problem:
         if params not in self.space:
             return False
         known = self.compute(self.space.check(params))
-        return all(map(math.isfinite, known.values())) and not self.broken(known)
+        return all(map(math.isfinite, known.values())) and not self._formula_excess([known])[0]
 
     def _canonical_row(self, row: bytes) -> Array:
         return self.space.encode([self.point(self.space.decode(np.frombuffer(row)[None])[0])])[0]
@@ -206,11 +217,11 @@ class Problem:
         """`F` from the signed objectives, which are on the last axis."""
         return np.where(self.is_target, abs(Y), Y)
 
-    def excesses(self, table: Array) -> Array:
-        """`G` from a table in the user's units, with a column for each of `outcomes`."""
+    def excesses(self, table: Array, exact: bool = False) -> Array:
+        """`G` from a table in the user's units, with a column for each of `outcomes`. `exact` allows no leeway."""
         G = np.empty((len(table), len(self.sides)))
         for k, (side, j) in enumerate(zip(self.sides, self._side_columns, strict=True)):
-            G[:, k] = side.excess(table[:, j])
+            G[:, k] = side.excess(table[:, j], exact)
         return G
 
     def meets_constraints(self, values: Mapping[str, float]) -> bool:

@@ -8,9 +8,10 @@ import attrs
 
 from cenas_core.plain import finite
 from cenas_core.problem.space import Space, unknown
-from cenas_core.problem.variables import Choice
+from cenas_core.problem.variables import Choice, Real
 
 ROUNDING = 1e-13  # the share of the terms' sizes by which their sum may be wrong
+LEEWAY = 0.0201  # the share of a mixture's total by which weighing, or a sheet's rounding, may miss it: 2% included
 
 
 def _weights(weights: Mapping[str, float]) -> dict[str, float]:
@@ -42,6 +43,12 @@ class Linear:
     def rounding(self, params: Mapping[str, Any]) -> float:
         """By how much another way of adding up the terms may differ."""
         return 2 * ROUNDING * sum(map(abs, self._terms(params)))
+
+    def leeway(self, total: float, space: Space) -> float:
+        """By how much a mixture as it was really made may miss this total. Counts and choices are made exactly."""
+        variables = {name: space.variables[name] for name in self.weights}
+        ranges = [abs(self.weights[name]) * (v.high - v.low) for name, v in variables.items() if isinstance(v, Real)]
+        return LEEWAY * (abs(total - self.constant) or max(ranges)) if ranges else 0
 
     def _terms(self, params: Mapping[str, Any]) -> list[float]:
         return [self.constant, *(weight * params.get(name, 0) for name, weight in self.weights.items())]

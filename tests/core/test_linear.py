@@ -165,6 +165,14 @@ def test_held_values_that_leave_no_mixture_are_refused():
     assert opt.ask(fixed={"a": 0.7, "b": 0.1}).params == {"a": 0.7, "b": 0.1, "c": 0.2}
 
 
+def test_a_mixture_as_it_was_weighed_is_on_the_front():
+    opt = Optimizer(**declared(same(3, Real(0, 100)), ([1, 1, 1], 100, 100)), strategy="random")
+    weighed = opt.add(same(3, 33.3), 2)
+    opt.add(same(3, 30), 1)
+    assert opt.best().id == weighed.id
+    assert not opt.declared.allows(weighed.params)
+
+
 def with_equality(formula, level, **options):
     space = same(2, Real(0, 1)) | {"n": Integer(0, 50), "m": Integer(0, 50)}
     equality = {"known": {"f": formula}, "constraints": {"f": (level, level)}}
