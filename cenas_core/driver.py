@@ -12,6 +12,7 @@ from cenas_core.numerics.feasibility import require_searchable
 from cenas_core.problem.space import Params
 from cenas_core.problem.variables import Array, Real
 from cenas_core.results.blas import one_thread
+from cenas_core.results.coordinates import NEAR
 from cenas_core.results.observations import Observations, expected
 from cenas_core.results.rows import Rows, after
 from cenas_core.storage import events as ev
@@ -20,7 +21,6 @@ from cenas_core.storage.ledger import Ledger
 from cenas_core.strategy import History, Results, Strategy
 from cenas_core.trial import Exhausted, Trial
 
-NEAR = 0.05  # the share of a range within which one point may stand for another, as after rounding in a laboratory
 ATTEMPTS = 1000  # random points that are tried when none of a proposal is admissible
 
 
@@ -118,7 +118,7 @@ class Driver:
         F, G = self.problem.arrays([expected(trial) for trial in trials])
         usable, feasible = np.ones(len(trials), bool), (G <= 0).all(axis=1) & ~np.isnan(F[:, 0])
         if outside := [row for row, trial in enumerate(trials) if trial.outside]:
-            usable[outside] = (abs(space.unit(X[outside]) - 0.5) <= 0.5 + NEAR).all(axis=1)
+            usable[outside] = coordinates.near_space(X[outside])
             X[outside] = space.snap(X[outside])
         for row in np.flatnonzero(usable).tolist():
             trial = trials[row]

@@ -12,6 +12,8 @@ from cenas_core.results.rows import Rows
 from cenas_core.storage.ledger import Ledger
 from cenas_core.trial import Trial
 
+NEAR = 0.05  # the share of a range within which one point may stand for another, as after rounding in a laboratory
+
 
 class Coordinates:
     """It follows one revision of a ledger. Numbers outside the bounds or off a grid keep their place."""
@@ -26,6 +28,10 @@ class Coordinates:
 
     def of(self, ids: Sequence[int] | Array) -> Array:
         return self._X.array.take(np.asarray(ids, int), axis=0)
+
+    def near_space(self, X: Array) -> Array:
+        """Which rows are inside the bounds, or so nearly that they count as the nearest points of the space."""
+        return (abs(self.problem.space.unit(X) - 0.5) <= 0.5 + NEAR).all(axis=1)
 
     def catch_up(self, ledger: Ledger) -> None:
         if len(ledger.trials) == len(self._X) and len(ledger.moved) == self._moved:

@@ -86,7 +86,9 @@ class Observations:
         X = self.coordinates.of([trial.id for trial in trials])
         Y, G = self.problem.signed(results), self.problem.arrays(results)[1]
         failed = np.array([trial.status == "failed" for trial in trials], bool)
-        complete = np.array([trial.complete and not trial.outside for trial in trials], bool)
+        complete = np.array([trial.complete for trial in trials], bool)
+        if any(trial.outside for trial in trials):
+            complete &= self.coordinates.near_space(X)
         return X, Y, G, np.zeros(Y.shape), failed, complete
 
     def _append(self, trials: list[Trial]) -> None:

@@ -215,9 +215,3 @@ def preview(path: str | os.PathLike[str], problem: Problem, steps: int | None = 
     declaration.strategy = ledger.declaration.strategy if ledger.declaration else "no strategy yet"
     copy.append(redeclare(ledger, problem, declaration))
     return record
-
-
-def recorded_strategy(path: str | os.PathLike[str]) -> str:
-    """The journal's newest strategy, as `Declaration` describes one."""
-    declaration = read_journal(path)._store.sync().declaration
-    return declaration.strategy if declaration else ""

@@ -8,7 +8,7 @@ import numpy as np
 from cenas_core.problem.definition import Values
 from cenas_core.problem.space import Params
 from cenas_core.problem.variables import Array
-from cenas_core.storage.declaration import KINDS, Declaration, Step, variable_from  # noqa: F401
+from cenas_core.storage.declaration import Declaration, Step
 
 FORMAT = 2
 MAX_COUNT = 100_000  # trials in one ask_many, and repeats of one point

@@ -184,6 +184,7 @@ def test_results_outside_the_space_are_kept_as_they_are(make):
     assert "outside the space" in repr(opt.front())
     history, _ = learnt(opt)
     assert history.evidence.X[:, 0] == pytest.approx([-0.004, 1.4, 2, 49])
+    assert history.evidence.complete.tolist() == [True, True, True, False]
     assert history.X[:, 0].tolist() == [0, 1, 2]  # a population takes the near ones, at points of the space
     assert len(opt.ask_many(9)) == 4
 
