@@ -209,6 +209,7 @@ def test_telling_what_was_made_late_and_corrected(cenas):
     cenas("tell search.toml 0 accuracy=9.3 size= --params depth=13 --seconds 4.5 --info rig=B")
     trial = (record := read_journal("run.jsonl")).trials[0]
     assert (trial.status, trial.missing, trial.params["depth"]) == ("done", ("size",), 13)
+    assert "--correct" in cenas("tell search.toml 0 accuracy=0.93 size=7", 1)
     cenas("tell search.toml 0 size=7")
     assert "--correct" in cenas("tell search.toml 0 accuracy=0.93 size=7", 1)
     cenas("tell search.toml 0 accuracy=0.93 --correct")

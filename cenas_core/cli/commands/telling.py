@@ -67,6 +67,9 @@ def _require_tellable(problem: Problem, trial: Trial, told: dict[str, float | No
     """The optimizer checks these too, but its advice is for Python."""
     if trial.status != "pending" and not trial.missing:
         raise ValueError(f"trial {trial.id} is already {trial.status}; to replace its result, give --correct")
+    held = trial.values
+    if changed := [name for name, value in told.items() if name in held and value not in (None, held[name])]:
+        raise ValueError(f"trial {trial.id} has another value for {changed} already; to replace it, give --correct")
     if trial.status == "pending" and (lacking := [name for name in problem.told if name not in told]):
         raise ValueError(f"the result lacks {lacking}; if that is not measured yet, write {lacking[0]}= with no value")
     if trial.status == "pending" and all(value is None for value in told.values()):
