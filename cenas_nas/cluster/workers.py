@@ -20,7 +20,7 @@ from cenas_nas.device import Hardware
 
 SCORERS_PER_GPU = 4  # one alone leaves the GPU waiting for Python
 MOST_THREADS = 8  # of one training
-RAY_PAYS = 300  # seconds. In a shorter job, starting Ray and its workers would take the time of whole phases.
+RAY_PAYS = 120  # seconds. In a shorter job, starting Ray and its workers would take the time of whole phases.
 
 
 class Clock:

@@ -6,8 +6,7 @@ import time
 
 import pytest
 
-from cenas_core import Failed, Optimizer, Real, Result, attempt, run
-from cenas_core.runner.evaluator import Step
+from cenas_core import Failed, Optimizer, Real, Result, Step, attempt, run
 
 
 @pytest.fixture
