@@ -39,7 +39,7 @@ class Deliveries:
 
     def end(self, trial: Trial, batch: int | None, has_result: bool) -> None:
         """A trial of this batch has ended, with or without a result that a strategy can use."""
-        if batch is not None:
+        if batch is not None and next(iter(self._open), batch) < batch:
             self._lose_patience(batch)
         if has_result:
             self.receive(trial, batch)
@@ -76,5 +76,6 @@ class Deliveries:
     def _close(self, batch: int) -> None:
         self.close_loose()
         delivery = self._open.pop(batch)
-        delivery.trials = dict(sorted(delivery.trials.items()))
+        if len(delivery.trials) > 1:
+            delivery.trials = dict(sorted(delivery.trials.items()))
         self.closed.append(delivery)

@@ -3,10 +3,11 @@
 import math
 from collections import Counter, deque
 from collections.abc import Sequence
+from typing import cast
 
 import attrs
 
-from cenas_core.problem.definition import Problem
+from cenas_core.problem.definition import Problem, Values
 from cenas_core.storage import events as ev
 from cenas_core.storage.declaration import Declaration
 from cenas_core.storage.deliveries import Deliveries
@@ -192,8 +193,9 @@ class Ledger:
         return () if values is None else tuple([name for name in self.measured if name not in values])
 
     def _open_batch(self, stats: ev.Stats) -> int:
-        self.batches.append(Batch(len(self.batches), {name: float(value) for name, value in stats.items()}))
-        return len(self.batches) - 1
+        number = len(self.batches)
+        self.batches.append(Batch(number, {name: float(value) for name, value in stats.items()}))
+        return number
 
     def _propose(self, event: ev.Propose) -> None:
         if self.proposed or not event.points:
@@ -272,8 +274,10 @@ class Ledger:
         for name in self.problem.outcomes:
             if name not in event.values and name not in trial.known:
                 raise ValueError(f"the result of trial {event.id} lacks {name!r}")
-        trial._values = {name: value for name, value in event.values.items() if value is not None}
-        trial.missing = self._lacking(trial)
+        trial._values = cast(Values, event.values)
+        if None in event.values.values():
+            trial._values = {name: value for name, value in event.values.items() if value is not None}
+            trial.missing = self._lacking(trial)
         self._end(_annotated(trial, event), "done")
 
     def _fill(self, event: ev.Fill) -> None:

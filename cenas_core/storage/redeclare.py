@@ -19,6 +19,8 @@ CARRY_OVER = (
 def redeclare(ledger: Ledger, problem: Problem, declaration: Declaration) -> list[ev.Event]:
     """The events that bring the ledger to this problem; none if it is there already, whatever its strategy."""
     changed = ledger.declaration is None or not ledger.declaration.has_problem_of(declaration)
+    if not changed and not problem.known:
+        return []
     # A released trial has no result to keep. If it no longer fits, it is withdrawn when its turn comes.
     idle = [t for t in ledger.trials if t.retracted or t.status == "cancelled" or t.id in ledger.released]
     idle_ids = {trial.id for trial in idle}
