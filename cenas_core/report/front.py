@@ -1,147 +1,97 @@
-"""The results themselves: the front among all trials, and in parallel coordinates."""
+"""The results themselves, with the front among them."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import plotly.colors
 import plotly.graph_objects as go
 
-from cenas_core.numerics import dominance
 from cenas_core.problem.space import unknown
-from cenas_core.problem.variables import Array, Choice
-from cenas_core.report import style
-from cenas_core.report.snapshot import Search, snapshot
-from cenas_core.report.style import escape
-from cenas_core.results.standings import Snapshot
+from cenas_core.problem.variables import Array
+from cenas_core.report import axes, style
+from cenas_core.report.findings import Findings, SearchLike, column
+from cenas_core.report.panels import Panel, grid
+from cenas_core.report.style import Spec, escape
 from cenas_core.trial import Trial
 
-ABSENT = -0.1  # the height of a line at a variable that its trial lacks
-MAX_LINES = 300
-MAX_AXES = 10  # or as many as there are objectives
+RING = {"size": 20, "symbol": "circle-open", "line": {"width": 3}}
 
 
-def plot_front(search: Search, x: str | None = None, y: str | None = None) -> go.Figure:
+def plot_front(search: SearchLike, x: str | None = None, y: str | None = None) -> go.Figure:
     """Every result over two outcomes, by default the first two objectives. A further objective gives the colour.
 
     With one objective, it is drawn against the trial's id.
     """
-    view = snapshot(search)
+    findings = Findings.of(search)
     for name in (x, y):
-        if name is not None and name not in view.problem.outcomes:
-            raise unknown("outcome", name, view.problem.outcomes)
-    if not view.done:
-        return style.blank("No trial is done yet")
-    others = [name for name in view.objectives if name not in (x, y)]
+        if name is not None and name not in findings.problem.outcomes:
+            raise unknown("outcome", name, findings.problem.outcomes)
+    others = [name for name in findings.objectives if name not in (x, y)]
     if x is None and len(others) > (y is None):
         x = others.pop(0)
     if y is None:
-        y = others.pop(0) if others else view.objectives[0]
-    plot = style.figure(500)
+        y = others.pop(0) if others else findings.objectives[0]
+    drawable = [trial for trial in findings.results if x not in trial.missing and y not in trial.missing]
+    if not drawable:
+        return style.blank(findings.why_no_front)
 
-    def draw(trials: Sequence[Trial], name: str, marker: dict[str, Any], **more: Any) -> None:
-        if trials:
-            shown = style.thinned(trials)
-            name += f" ({len(shown):,} of {len(trials):,})" * (len(shown) < len(trials))
-            points = {"x": _column(shown, x), "y": _column(shown, y), "mode": "markers", "hoverinfo": "text"}
-            plot.add_scatter(name=name, marker=marker, hovertext=list(map(style.hover, shown)), **points | more)
+    traces = []
 
-    on_front = {trial.id for trial in view.front}
-    rest = [trial for trial in view.feasible if trial.id not in on_front]
-    dot = {"size": 7 if len(view.done) < 1000 else 4, "opacity": 0.6}
-    draw(view.infeasible, "breaks a limit", dot | {"color": style.RED, "symbol": "x-thin-open"})
-    draw(rest, "other results", dot | {"color": style.GREY})
-    marker: dict[str, Any] = {"color": style.BLUE, "size": 9 if len(view.front) < 200 else 5}
-    if others and len(np.unique(_column(view.front, others[0]))) > 1:
-        bar = {"title": {"text": escape(others[0], 30), "side": "right"}, "thickness": 12, "outlinewidth": 0}
-        marker |= {"color": _column(style.thinned(view.front), others[0]), "colorscale": style.SCALE, "colorbar": bar}
+    def draw(trials: Sequence[Trial], name: str, marker: Spec, **more: Any) -> None:
+        if shown := style.thinned(trials):
+            points = {"x": _positions(shown, x), "y": _positions(shown, y), "mode": "markers", "marker": marker}
+            labels = {"hovertext": np.array(list(map(style.hover, shown)), object), "hoverinfo": "text"}
+            traces.append({"name": style.thinned_name(name, len(shown), len(trials))} | points | labels | more)
+
+    on_front = {trial.id for trial in findings.front}
+    dot = {"size": 7 if len(drawable) < 1000 else 4, "opacity": 0.7}
+    lacking = [trial for trial in drawable if trial.missing]
+    outside = [trial for trial in findings.feasible + findings.infeasible + lacking if trial.outside]
+    draw(findings.infeasible, "breaks a constraint", dot | {"color": style.RED, "symbol": "x-thin-open"})
+    draw(lacking, "lacks a measurement", dot | {"color": style.INK, "symbol": "circle-open"})
+    draw([t for t in findings.feasible if t.id not in on_front], "other results", dot | {"color": style.GREY})
+    draw(outside, "outside the space", {"color": style.GREY, "symbol": "square-open", "size": dot["size"] + 7})
     # The front is sorted best first on the first objective, and its steps bound the region that it dominates.
-    steps = {"mode": "lines+markers", "line": {"shape": "hv", "width": 1, "color": style.BLUE}}
-    draw(view.front, "front" if x else "best", marker, **steps if [x, y] == view.objectives else {})
-    if view.knee and len(view.objectives) > 1:
-        draw([view.knee], "knee", {"color": style.ORANGE, "size": 20, "symbol": "circle-open", "line": {"width": 3}})
-    return plot.update_layout(showlegend=True, xaxis=_axis(view, x), yaxis=_axis(view, y))
+    has_steps = [x, y] == findings.objectives and not findings.problem.is_target.any()
+    steps = {"mode": "lines+markers", "line": {"shape": "hv", "width": 1, "color": style.BLUE}} if has_steps else {}
+    several = len(findings.objectives) > 1
+    draw(findings.front, "front" if several else "best", _front_marker(findings.front, others), **steps)
+    if findings.knee and several:
+        draw([findings.knee], "knee", RING | {"color": style.BLUE if findings.noisy else style.ORANGE})
+    if findings.noisy:
+        draw(findings.ranking[:1], "recommended", RING | {"color": style.ORANGE})
+        traces.append(_expected(findings, x, y))
+    return grid([Panel(traces, _axis(findings, drawable, x), _axis(findings, drawable, y))], 1, 380)
 
 
-def _column(trials: Sequence[Trial], name: str | None) -> Array:
-    return np.array([trial.id if name is None else trial.values[name] for trial in trials], float)
+def _positions(trials: Sequence[Trial], name: str | None) -> Array:
+    return np.array([trial.id for trial in trials]) if name is None else column(trials, name)
 
 
-def title(view: Snapshot, name: str) -> str:
-    goal = {"min": " (lower is better)", "max": " (higher is better)"}
-    return escape(name, 40) + goal.get(view.problem.objectives.get(name, ""), "")
+def _front_marker(front: Sequence[Trial], further: Sequence[str]) -> Spec:
+    marker = {"color": style.BLUE, "size": 9 if len(front) < 200 else 5}
+    if not further or len(np.unique(values := column(style.thinned(front), further[0]))) < 2:
+        return marker
+    bar = {"title": {"text": escape(further[0], 30), "side": "right"}, "thickness": 12, "outlinewidth": 0}
+    return marker | {"color": values, "colorscale": style.SCALE, "colorbar": bar}
 
 
-def _axis(view: Snapshot, name: str | None) -> dict[str, Any]:
+def _expected(findings: Findings, x: str | None, y: str) -> Spec:
+    """Where the recommended trial is thought to lie, with its intervals."""
+    trace: Spec = {"name": "its true value (90% interval)", "mode": "markers", "hoverinfo": "x+y"}
+    trace["marker"] = {"color": style.ORANGE, "symbol": "diamond", "size": 9}
+    for axis, name in (("x", x), ("y", y)):
+        if name is not None and (estimate := findings.expected.get(name)):
+            reach = {"array": [estimate.high - estimate.mean], "arrayminus": [estimate.mean - estimate.low]}
+            trace |= {axis: [estimate.mean], f"error_{axis}": reach | {"color": style.ORANGE, "thickness": 1.5}}
+        else:
+            trace[axis] = _positions(findings.ranking[:1], name)
+    return trace
+
+
+def _axis(findings: Findings, trials: Sequence[Trial], name: str | None) -> axes.Axis:
     if name is None:
-        return {"title": {"text": "trial"}}
-    values, front = _column(view.done, name), _column(view.front, name)
-    axis: dict[str, Any] = {"title": {"text": title(view, name)}}
-    if style.is_wide(values):
-        return axis | {"type": "log", "dtick": 1 if values.max() / 1e8 < values.min() else None}
-    # A few broken results would squeeze all the others into a line. Zooming out shows them.
-    bulk = np.concatenate([front, np.quantile(values, [0.1, 0.9], method="nearest")])
-    low, high = float(bulk.min()), float(bulk.max())
-    if 0 < 5 * (high - low) < float(values.max()) - float(values.min()):
-        inside = values[(values >= 2 * low - high) & (values <= 2 * high - low)]
-        pad = (inside.max() - inside.min()) / 20
-        axis["range"] = [inside.min() - pad, inside.max() + pad]
-        axis["title"]["text"] += f"; {len(values) - len(inside)} out of view"
-    return axis
-
-
-def plot_parallel(search: Search, variables: Sequence[str] | None = None) -> go.Figure:
-    """A line for each point of the front, across the objectives (best at the top) and then the variables.
-
-    By default, the first variables that fit. With one objective, the lines are the best tenth of the results.
-    """
-    view = snapshot(search)
-    space = view.problem.space
-    for name in variables or []:
-        if name not in space.variables:
-            raise unknown("variable", name, space.names)
-    if view.knee is None:
-        return style.blank("No feasible result yet")
-    if variables is None:
-        variables = space.names[: max(MAX_AXES - len(view.objectives), 0)]
-    several = len(view.objectives) > 1
-    rows = view.front_rows if several else np.argsort(view.F[:, 0])[: max(len(view.F) // 10, 10)]
-    trials = [*style.thinned([view.feasible[i] for i in rows], MAX_LINES), view.knee]
-    values = [trial.params | trial.values for trial in trials]
-    axes = {name: _scale(view, name, [v.get(name) for v in values]) for name in [*view.objectives, *variables]}
-    for height, marks in axes.values():
-        marks += [(ABSENT, "absent")] * bool(np.isnan(height).any())
-    heights = np.nan_to_num([height for height, _ in axes.values()], nan=ABSENT).T
-    lines = []
-    for trial, height in reversed(list(zip(trials[:-1], heights, strict=False))):
-        colour = plotly.colors.sample_colorscale(plotly.colors.make_colorscale(style.SCALE), [1 - height[0]])[0]
-        lines.append(_line(trial, height, colour, 1.2, opacity=0.6, showlegend=False))
-    lines.append(_line(view.knee, heights[-1], style.ORANGE, 3.5, name="knee" if several else "best", showlegend=True))
-    label = {"showarrow": False, "xanchor": "left", "xshift": 4, "font": {"size": 11}, "bgcolor": style.VEIL}
-    ticks = [{"x": j, "y": y, "text": text} | label for j, (_, marks) in enumerate(axes.values()) for y, text in marks]
-    names = [f"<b>{escape(name, 16)}</b>" if name in view.objectives else escape(name, 16) for name in axes]
-    across = {"tickvals": list(range(len(axes))), "ticktext": names, "gridcolor": style.GREY, "showline": False}
-    plot = style.figure(440).add_traces(lines)
-    plot.update_layout(xaxis=across | {"range": [-0.2, len(axes) - 0.4]}, margin_l=40, annotations=ticks)
-    return plot.update_yaxes(visible=False, range=[min(heights.min(), 0) - 0.06, 1.06])
-
-
-def _line(trial: Trial, height: Array, colour: str, width: float, **more: Any) -> dict[str, Any]:
-    line = {"color": colour, "width": width}
-    return {"y": height, "mode": "lines", "line": line, "hovertext": style.hover(trial), "hoverinfo": "text"} | more
-
-
-def _scale(view: Snapshot, name: str, values: list[Any]) -> tuple[Array, list[tuple[float, str]]]:
-    """Heights from 0 to 1, which are NaN where a variable is absent, and the marks of the axis."""
-    variable = view.problem.space.variables.get(name)
-    if isinstance(variable, Choice):
-        levels = {repr(value): (i + 0.5) / variable.levels for i, value in enumerate(variable.values)}
-        marks = [(levels[repr(value)], escape(str(value), 14)) for value in style.thinned(variable.values, 12)]
-        return np.array([levels.get(repr(value), np.nan) for value in values]), marks
-    numbers = np.array([value if isinstance(value, int | float) else np.nan for value in values], float)
-    ends = [np.nanmin(v := np.r_[numbers, [variable.low, variable.high] if variable else []]), np.nanmax(v)]
-    numbers = np.r_[numbers, ends]
-    scaled = np.log(numbers) if ends[0] > 0 and (variable.log if variable else style.is_wide(numbers)) else numbers
-    scaled = scaled * (-1 if view.problem.objectives.get(name) == "min" else 1)
-    heights = dominance.normalise(scaled[:, None], scaled[-2:, None])[:, 0] + (ends[0] == ends[1])  # one value: on top
-    return heights[:-2], [(height, f"{end:.5g}") for height, end in zip(heights[-2:], ends, strict=True)]
+        return axes.counting("trial", trials[-1].id - trials[0].id)
+    values = column(trials, name)
+    bulk = np.concatenate([column(findings.front, name), axes.usual(values)])
+    return axes.outcome_axis(findings.problem, name, values, bulk, axes.outcome_title(findings.problem, name))

@@ -3,95 +3,70 @@
 import html
 import os
 import string
-from collections import Counter
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import plotly.graph_objects as go
 import plotly.offline
 
 from cenas_core.files import write_whole
-from cenas_core.report import diagnostics, importance, style
-from cenas_core.report.front import MAX_AXES, plot_front, plot_parallel
-from cenas_core.report.progress import plot_progress
-from cenas_core.report.snapshot import Search, snapshot
-from cenas_core.results.standings import Snapshot
-from cenas_core.results.table import Trials
-from cenas_core.trial import brief
+from cenas_core.plain import finite
+from cenas_core.report import summary
+from cenas_core.report.findings import Findings, SearchLike
+from cenas_core.report.sections import Section, sections
 
-MAX_ROWS = 200  # of the front's table
 BUTTONS = [["toImage", "zoom2d", "pan2d", "autoScale2d", "resetScale2d"]]  # none of them leaves the page
 
 
 def write_report(
-    search: Search,
+    search: SearchLike,
     path: str | os.PathLike[str],
     figures: Mapping[str, go.Figure] | None = None,
     title: str | None = None,
+    *,
+    reload: float | None = None,
 ) -> Path:
-    """Writes the page, and returns its path. `figures` maps headings to your own Plotly figures."""
-    view, path = snapshot(search), Path(path).expanduser()
+    """Writes the page, and returns its path. `figures` maps headings to your own Plotly figures.
+
+    With `reload`, the open page reads its file again every so many seconds, and keeps the reader's place.
+    """
+    findings, path = Findings.of(search), Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):  # and so never the journal, by a slip of the hand
         raise ValueError(f"the report is a web page, so end its name in .html; got {str(path)!r}")
     if not isinstance(figures, Mapping | None) or not all(isinstance(f, go.Figure) for f in (figures or {}).values()):
         raise TypeError("figures must map headings to Plotly figures, as in {'My plot': figure}")
-    counts = Counter(trial.status for trial in view.trials)
-    tiles = {status: counts[status] for status in ("done", "failed", "pending")}
-    tiles |= {"break a limit": len(view.infeasible)} if view.infeasible else {}
-    tiles |= {"on the front": len(view.front)} if len(view.objectives) > 1 else {}
-    goals = ", ".join(f"{goal}imise {name}" for name, goal in view.problem.objectives.items())
-    page = string.Template(Path(__file__).with_name("page.html").read_text("utf-8")).substitute(
-        title=html.escape(title or (view.journal.name if view.journal else "Search report")),
-        summary=html.escape(f"{view.strategy}: {goals}. Variables: {len(view.problem.space)}."),
-        tiles="".join(f"<li><b>{count:,}</b>{label}</li>" for label, count in tiles.items()),
-        sections="\n".join(_sections(view, figures or {})),
+    if reload is not None and (isinstance(reload, bool) or finite(reload, "reload") <= 0):
+        raise ValueError(f"reload is the seconds between reloads, such as 10, or None for a still page; got {reload!r}")
+
+    journal, parts = findings.snapshot.journal, list(enumerate(sections(findings, figures or {})))
+    page = _template("page.html").substitute(
+        title=html.escape(title or (journal.name if journal else "Search report")),
+        purpose=summary.purpose(findings),
+        answer=summary.answer(findings),
+        tiles=summary.tiles(findings),
+        links="".join(f'<a href="#s{i}">{summary.text(section.heading, 30)}</a>' for i, section in parts),
+        sections="\n".join(_html(section, f"s{i}") for i, section in parts),
+        reload=_reloader(float(reload)) if reload else "",
         plotly=plotly.offline.get_plotlyjs(),
     )
     write_whole(path, page.encode(errors="backslashreplace"))
     return path
 
 
-def _sections(view: Snapshot, figures: Mapping[str, go.Figure]) -> Iterator[str]:
-    several = len(view.objectives) > 1
-    note = (
-        "No result beats a point of the front on every objective. The knee, in orange, is the best compromise. "
-        * several
-    )
-    note += "Point at a result to see its parameters."
-    yield _section("The front" if several else "Results", note, plot_front(view), _table(view))
-    for heading, figure in figures.items():
-        yield _section(heading, "", figure)
-    shares = importance.importances(view)
-    if view.front:
-        lines = plot_parallel(view, importance.leading(shares)[: max(MAX_AXES - len(view.objectives), 0)] or None)
-        note = "The volume that the front dominated, as a share of the present one." if several else "The best so far."
-        yield _section("Progress", f"{note} A long flat end means that the search has settled.", plot_progress(view))
-        note = "The front" if several else "The best results"
-        yield _section("Parallel coordinates", f"{note}, a line each. Objectives are best at the top.", lines)
-    if shares:
-        note = "The share of each objective's variation between these trials that a variable explains."
-        yield _section("Which variables matter", note, importance.bars(shares))
-    if groups := diagnostics.failures(view):
-        examples = "".join(
-            f"<details><summary>Trial {trials[0].id}{f' and {len(trials) - 1:,} more' * (len(trials) > 1)}: "
-            f"{html.escape(brief(reason, 110))}</summary><pre>{html.escape(repr(trials[0].params))}\n\n"
-            f"{html.escape(trials[0].error or '')}</pre></details>"
-            for reason, trials in groups[: 3 * diagnostics.REASONS]
-        )
-        yield _section("Failures", "Open a reason for its full text.", diagnostics.plot_failures(view), examples)
-    if (batches := diagnostics.plot_batches(view)).data:
-        yield _section("Inside the strategy", "What it measured while it made each batch.", batches)
+def _template(name: str) -> string.Template:
+    return string.Template(Path(__file__).with_name(name).read_text("utf-8"))
 
 
-def _table(view: Snapshot) -> str:
-    if view.knee is None:
-        return ""
-    rows = Trials([view.knee, *style.thinned([trial for trial in view.front if trial is not view.knee], MAX_ROWS - 1)])
-    more = f"<p>{len(rows)} of {len(view.front):,} points. <code>cenas front --csv</code> lists all.</p>"
-    return f'<div class="table">{rows.html(marked=view.knee)}</div>' + more * (len(rows) < len(view.front))
+def _reloader(seconds: float) -> str:
+    return _template("reload.html").substitute(seconds=f"{seconds:g}", written=time.strftime("%H:%M:%S"))
 
 
-def _section(heading: str, note: str, figure: go.Figure, after: str = "") -> str:
-    config = {"displaylogo": False, "responsive": True, "modeBarButtons": BUTTONS}
-    plot = figure.to_html(config, include_plotlyjs=False, full_html=False, default_height=450)
-    return f"<section><h2>{html.escape(str(heading))}</h2><p>{note}</p>{plot}{after}</section>"
+def _html(section: Section, id: str) -> str:
+    plot = ""
+    if section.figure is not None:
+        config = {"displaylogo": False, "responsive": True, "modeBarButtons": BUTTONS}
+        plot = section.figure.to_html(config, include_plotlyjs=False, full_html=False, default_height=450)
+        plot = f'<div class="figure">{plot}</div>'
+    heading = html.escape(section.heading)
+    return f'<section id="{id}"><h2>{heading}</h2><p>{section.note}</p>{plot}{section.below}</section>'
