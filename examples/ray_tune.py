@@ -7,7 +7,7 @@ from ray import tune
 from ray.tune.search.optuna import OptunaSearch
 
 from cenas_core.integrations.optuna import CenasSampler
-from cenas_nas.cluster.ray_evaluator import ray_cluster
+from cenas_nas import ray_cluster
 
 
 def train(config):

@@ -1,5 +1,6 @@
 """Optuna's distributions as variables, and a study's space as its trials reveal it."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,45 +8,66 @@ import attrs
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial
 
-from cenas_core.problem.space import Params
-from cenas_core.problem.variables import Choice, Integer, Real, Variable
+from cenas_core.problem.space import MAX_VARIABLES, Params
+from cenas_core.problem.variables import MAX_CHOICES, MAX_INTEGER, MAX_LOG_INTEGER, Choice, Integer, Real, Variable
 
 RANGES = 3  # a parameter that has had more different ranges depends on others, and is left to chance
 
 
 @attrs.frozen
 class Parameter:
-    """A distribution and its variable. Steps are counted from `low`, and a choice is named by its place and text."""
+    """A distribution and its variable. Steps are counted from `low`, and a choice is named by its place and text.
+
+    A range of integers that is too long for an Integer is searched as a Real, and rounded.
+    """
 
     distribution: Any
     when: dict[str, list[Any]] = attrs.field(factory=dict)
 
     @property
-    def _stepped(self) -> bool:
-        return self.distribution.step not in ((None, 1) if isinstance(self.distribution, IntDistribution) else (None,))
+    def _counted(self) -> bool:
+        """Whether the variable counts the distribution's steps, rather than taking its values."""
+        d = self.distribution
+        if isinstance(d, IntDistribution):
+            return not d.log and (d.step != 1 or max(-d.low, d.high) > MAX_INTEGER)
+        return d.step is not None
 
     def variable(self) -> Variable:
         d = self.distribution
         if isinstance(d, CategoricalDistribution):
             return Choice(list(dict.fromkeys(map(self.ours, d.choices))), when=self.when)
-        if not isinstance(d, FloatDistribution | IntDistribution):
-            raise TypeError(f"a search space maps names to Optuna's distributions, not to {d!r:.80}")
-        if self._stepped:
-            return Integer(0, self.ours(d.high), when=self.when)
-        return (Integer if isinstance(d, IntDistribution) else Real)(d.low, d.high, log=d.log, when=self.when)
+        low, high = self.ours(d.low), self.ours(d.high)
+        whole = d.step is not None and high <= (MAX_LOG_INTEGER if d.log else MAX_INTEGER)
+        return (Integer if whole else Real)(low, high, log=d.log, when=self.when)
 
     def ours(self, value: Any) -> Any:
         d = self.distribution
         if isinstance(d, CategoricalDistribution):
             index = int(d.to_internal_repr(value))
             return f"{index}:{d.choices[index]!a}"
-        return round((value - d.low) / d.step) if self._stepped else value
+        return round((value - d.low) / d.step) if self._counted else value
 
     def theirs(self, value: Any) -> Any:
         d = self.distribution
         if isinstance(d, CategoricalDistribution):
             return d.choices[int(value.partition(":")[0])]
-        return min(d.low + value * d.step, d.high) if self._stepped else value
+        if self._counted:
+            return min(d.low + round(value) * d.step, d.high)
+        return min(max(round(value), d.low), d.high) if isinstance(d, IntDistribution) else value
+
+
+def _is_searchable(distribution: BaseDistribution) -> bool:
+    """Any other is left to chance."""
+    if isinstance(distribution, CategoricalDistribution):
+        return len(distribution.choices) <= MAX_CHOICES
+    if not isinstance(distribution, FloatDistribution | IntDistribution):
+        raise TypeError(f"a search space maps names to Optuna's distributions, not to {distribution!r:.80}")
+    return max(-distribution.low, distribution.high) <= sys.float_info.max
+
+
+def searchable(distributions: Mapping[str, BaseDistribution]) -> dict[str, Parameter]:
+    """The parameters of a declared space that are within the limits on variables."""
+    return dict([(name, Parameter(d)) for name, d in distributions.items() if _is_searchable(d)][:MAX_VARIABLES])
 
 
 def translate(parameters: Mapping[str, Parameter], params: Mapping[str, Any]) -> Params | None:
@@ -57,7 +79,7 @@ def translate(parameters: Mapping[str, Parameter], params: Mapping[str, Any]) ->
 
 
 def infer(trials: Sequence[FrozenTrial]) -> dict[str, Parameter]:
-    """The parameters that all complete trials have, and those whose presence an earlier discrete one decides."""
+    """The parameters that all these trials have, and those whose presence an earlier discrete one decides."""
     ranges: dict[str, list[BaseDistribution]] = {}
     for trial in trials:
         for name, distribution in trial.distributions.items():
@@ -66,12 +88,15 @@ def infer(trials: Sequence[FrozenTrial]) -> dict[str, Parameter]:
                 seen.append(distribution)
     parameters: dict[str, Parameter] = {}
     for name in list(ranges) * 2:  # a storage need not keep the order in which they were suggested
-        if name in parameters or len(ranges[name]) > RANGES or ranges[name][-1].single():
+        latest = ranges[name][-1]
+        if name in parameters or len(parameters) == MAX_VARIABLES:
+            continue
+        if len(ranges[name]) > RANGES or latest.single() or not _is_searchable(latest):
             continue
         if all(name in trial.params for trial in trials):
-            parameters[name] = Parameter(ranges[name][-1])
+            parameters[name] = Parameter(latest)
         elif when := _condition(name, parameters, trials):
-            parameters[name] = Parameter(ranges[name][-1], when)
+            parameters[name] = Parameter(latest, when)
     return parameters
 
 

@@ -17,8 +17,8 @@ type Status = Literal["pending", "done", "stopped", "failed"]
 
 def rungs_for(steps: int) -> list[int]:
     """The steps at which trials are compared: 1, 2, 3, 4, 6, 9, 13, 18, 26 and 37 for 52 steps."""
-    halvings = range(1, math.ceil(math.log(steps, GROWTH)) + 1)
-    return sorted({round(steps / GROWTH**k) for k in halvings} - {steps})
+    powers = range(1, math.ceil(math.log(steps, GROWTH)) + 1)
+    return sorted({round(steps / GROWTH**k) for k in powers} - {steps})
 
 
 class Curve:
@@ -27,9 +27,8 @@ class Curve:
     def __init__(self, rungs: list[int], x: Array, outcomes: int) -> None:
         self._rungs, self.x = rungs, x
         self.status: Status = "pending"
-        self.step = 0
+        self.step = self.previous_step = 0  # of its last two reports
         self.rung = -1  # the position of the last rung that it has reached
-        self.at_new_rung = False  # whether its latest report was the first to reach that rung
         self.levels = np.full((len(rungs), outcomes), np.nan)  # the smoothed value at each rung
         self.counts = np.ones(len(rungs))  # how many reports each level rests on
         self.latest = np.full(outcomes, np.nan)  # the last value reported, or the result once it is done
@@ -45,11 +44,10 @@ class Curve:
         newest = values[last_reported, np.arange(values.shape[1])]
         self.latest = np.where(np.isnan(newest), self.latest, newest)
 
-        before, self.step = steps[-2] if len(steps) > 1 else self.step, int(steps[-1])
+        self.previous_step, self.step = [self.step, *steps[-2:].tolist()][-2:]
         while self.rung + 1 < len(self._rungs) and self._rungs[self.rung + 1] <= self.step:
             self.rung += 1
             self._summarise(self.rung)
-        self.at_new_rung = self.rung >= 0 and before < self._rungs[self.rung]
 
     def drop_reports(self) -> None:
         self._steps, self._values = [], []

@@ -15,11 +15,11 @@ from cenas_core.problem.variables import Array
 from cenas_core.stopping.regression import Inputs, Regression
 
 TRAINING = 32  # the most trials that a regression learns from
-FLOOR = 0.5  # how far the floor lies below the best trial, in typical gaps
+FLOOR = 0.7  # how far the floor lies below the best trial, in typical gaps
 STEADINESS = 3.0  # the weight, in such units, of the belief that gaps are as wide at the end as they are now
-PERSISTENCE = 0.25  # the part of a slope that is expected to last
+PERSISTENCE = 0.3  # the part of a slope that is expected to last
 STANDING_SPREAD, SLOPE_SPREAD = 0.7, 0.4  # of the coefficients that correct the prior, as shares of the signal
-DRIFT = 0.15  # the expected error of a standing, for each factor of e in the steps that remain
+DRIFT = 0.12  # the expected error of a standing, for each factor of e in the steps that remain
 UPHEAVAL, UPHEAVAL_POWER = 0.15, 0.7  # and the error that comes with the distance that finished curves went on to move
 UNTAUGHT = 1.5  # by which the error grows while no curve has gone from this rung to the end
 SETBACK = 1.5  # the most by which a diverged trial counts as worse than expected
@@ -99,8 +99,8 @@ class Extrapolation:
             variance += (UPHEAVAL * moved**UPHEAVAL_POWER) ** 2
             inputs, expected = self._inputs(teachers)
             surprises = self.end.standing(ends) - expected
-            worst = np.sort(surprises)[(len(surprises) - 1) // 4] + SETBACK
-            self._regression = Regression(inputs, np.minimum(surprises, worst), np.sqrt(variance))
+            surprises = np.minimum(surprises, np.sort(surprises)[(len(surprises) - 1) // 4] + SETBACK)
+            self._regression, self._worst_surprise = Regression(inputs, surprises, np.sqrt(variance)), surprises.max()
             # A forecast that teaches hides the error that it has itself, so that is added (the law of total variance).
             self._later_variance = np.mean(np.minimum(deviations / self.end.stretch(ends), 1e3) ** 2)
 
@@ -133,8 +133,10 @@ class Extrapolation:
         from_noise = 2 * (self.noise / self.now.unit) ** 2 / rows.count
         credit = np.maximum(1 - 2 * from_noise / (self._change_variance + 1e-12), 0)
         unusual = np.where(np.isnan(rows.change), 0, credit * (rows.change - self._usual_change))
-        change = (self._usual_change + unusual - self.shared_growth) / self.now.stretch(rows.level)
-        promise = change.clip(-3, 3) * self._horizon.ahead / self._horizon.behind
+        usual, reach = self._usual_change - self.shared_growth, self._horizon.ahead / self._horizon.behind
+        # Where all curves still fall fast, the floor is further away than the gaps between them suggest.
+        above_floor = self.now.stretch(rows.level) + abs(usual) * reach / 2
+        promise = np.clip((usual + unusual) / above_floor, -3, 3) * reach
         traits = np.column_stack([STANDING_SPREAD * standing, SLOPE_SPREAD * promise])
         return Inputs(traits, rows.points), standing + PERSISTENCE * promise
 
@@ -144,6 +146,7 @@ class Extrapolation:
         if self._regression is None:
             return self.now.standing(rows.level), np.full(len(expected), np.sqrt(self._later_variance))
         correction, variance = self._regression.predict(inputs)
+        correction = np.minimum(correction, self._worst_surprise)  # far from the teachers, a trend would explode
         return expected + correction, np.sqrt(variance + self._later_variance)
 
 

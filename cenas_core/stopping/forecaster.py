@@ -17,7 +17,8 @@ from cenas_core.problem.variables import Array
 from cenas_core.stopping.curves import Curve, rungs_for
 from cenas_core.stopping.extrapolation import Extrapolation, Horizon, Rows, median
 
-FINISHED, RECENT = 16, 64  # a rung's model sees the latest trials that finished, and the latest of all
+FINISHED, PASSED, RECENT = 16, 24, 64  # a rung's model sees the latest trials that finished, passed it and reached it
+MANY, STRIDE = 32, 8  # once many trials have reached a rung, its model takes in new ones several at a time
 ENOUGH = 8  # with fewer trials at a rung, the running ones help to set its scale
 NOISES = 9  # the noise is the median over this many finished curves
 CLEARLY, FAR = 0.1, 2.5  # differences in standing: the least that counts, and the most
@@ -81,6 +82,11 @@ class RungModel:
         return Ends(middle, abs(high - low) / 2)
 
     @functools.cached_property
+    def own_ends(self) -> dict[Curve, tuple[Array, Array]]:
+        """The mean and the deviation for each of its own curves."""
+        return dict(zip(self.curves, zip(*self.ends(self.curves), strict=True), strict=True))
+
+    @functools.cached_property
     def spread(self) -> Array:
         """For each outcome, the standard deviation of the standings that it forecasts for its own curves."""
         means, spread = self.standings(self.curves).mean, np.zeros(len(self._signs))
@@ -115,8 +121,9 @@ class Forecaster:
         self.finished: list[list[Curve]] = [[] for _ in self.rungs]
         self._noises: list[Array] = []
         self._noise = np.zeros(len(problem.outcomes))
+        self._unknown = np.full(len(problem.outcomes), np.nan)
         self._models: dict[int, RungModel] = {}
-        self._stopped: dict[int, dict[Curve, tuple[Array, Array]]] = {}
+        self._stopped: dict[int, dict[Curve, Array]] = {}
 
     def add(self, curve: Curve) -> None:
         """A curve that is done or stopped."""
@@ -124,17 +131,28 @@ class Forecaster:
             self.reached[rung].append(curve)
             if curve.status == "done":
                 self.finished[rung].append(curve)
-        changed = curve.rung + 1
+        grown = [rung for rung in range(curve.rung + 1) if self._taken_in(rung) == len(self.reached[rung])]
+        changed = max(grown, default=-1)
         if curve.status == "done" and curve.step:
             self._noises = [*self._noises[1 - NOISES :], curve.noise()]
             self._noise = np.array([median(column) for column in np.transpose(self._noises)])
             changed = len(self.rungs)
-        for rung in range(changed):
-            self._models.pop(rung, None)
-            self._stopped.pop(rung, None)
+        self._models = {rung: model for rung, model in self._models.items() if rung > changed}
+        self._stopped = {rung: ends for rung, ends in self._stopped.items() if rung > changed and rung != curve.rung}
+
+    def _taken_in(self, rung: int) -> int:
+        reached = len(self.reached[rung])
+        return reached if reached <= MANY else reached - reached % STRIDE
+
+    def _latest(self, rung: int, most: int) -> list[Curve]:
+        if rung == len(self.rungs):
+            return []
+        count = self._taken_in(rung)
+        return self.reached[rung][max(count - most, 0) : count][::-1]
 
     def _members(self, rung: int) -> list[Curve]:
-        return list(dict.fromkeys([*self.finished[rung][-FINISHED:][::-1], *self.reached[rung][-RECENT:][::-1]]))
+        finished = self.finished[rung][-FINISHED:][::-1]
+        return list(dict.fromkeys([*finished, *self._latest(rung + 1, PASSED), *self._latest(rung, RECENT)]))
 
     def model(self, rung: int, running: Sequence[Curve] = ()) -> RungModel:
         """The model that judges these `running` curves, which have reached the rung."""
@@ -151,16 +169,19 @@ class Forecaster:
             if curve.status == "done":
                 ends.mean[i], ends.deviation[i] = curve.latest, 0
             elif curve.status == "stopped" and curve.rung > rung and self.finished[curve.rung]:
-                ends.mean[i], ends.deviation[i] = self.stopped_at(curve.rung).get(curve, (np.nan, np.nan))
+                ends.mean[i], ends.deviation[i] = self._end_of(curve)
         noise = running[0].noise() if running and not self._noises else self._noise
         return RungModel(self, rung, curves, ends, noise)
 
-    def stopped_at(self, rung: int) -> dict[Curve, tuple[Array, Array]]:
-        """The mean and the deviation of the forecast for each recent trial that was stopped at this rung."""
+    def _end_of(self, curve: Curve) -> tuple[Array, Array]:
+        """A stopped trial's forecast, or NaN if the model of its last rung has not taken it in or has dropped it."""
+        return self.model(curve.rung).own_ends.get(curve, (self._unknown, self._unknown))
+
+    def stopped_at(self, rung: int) -> dict[Curve, Array]:
+        """The forecast for each recent trial that was stopped at this rung."""
         if rung not in self._stopped:
             curves = [c for c in self.reached[rung][-RECENT:] if c.status == "stopped" and c.rung == rung]
-            ends = self.model(rung).ends(curves) if curves else ((), ())
-            self._stopped[rung] = dict(zip(curves, zip(*ends, strict=True), strict=True))
+            self._stopped[rung] = dict(zip(curves, self.model(rung).ends(curves).mean, strict=True)) if curves else {}
         return self._stopped[rung]
 
     def ends(self, curves: Sequence[Curve]) -> Ends:

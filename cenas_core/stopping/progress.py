@@ -13,21 +13,21 @@ from cenas_core.problem.variables import Array
 
 DIRECTIONS = 128
 MARGIN = 0.1  # of the reference point beyond the front, as a share of its extent
-SLOWEST, FASTEST = 0.3, 2.0  # bounds on the recent pace, as multiples of the pace over the later half of the search
 
 
 class Progress:
     """`F` holds results and the forecasts of stopped trials, `finished` marks the results, and `work` dates them."""
 
     def __init__(self, F: Array, finished: Array, work: Array) -> None:
-        self._work, self._last_gain = work, work[finished].max()
+        self._last_gain = work[finished].max()
         front = np.vstack([F[dominance.nondominated(F)], F[finished][dominance.nondominated(F[finished])]])
         best, worst = front.min(axis=0), front.max(axis=0)
         self._reference = np.maximum(worst + MARGIN * (worst - best), np.median(F, axis=0))
         extent = self._reference - best
         self._rays = _directions(F.shape[1]) * np.where(extent > 0, extent, 1e-12 * abs(best) + 1e-100)
-        self._reaches = self._reach(F)
-        self._finished, self._foreseen = self._reaches[finished].max(axis=0), self._reaches.max(axis=0)
+        reaches = self._reach(F)
+        self._finished, self._foreseen = reaches[finished].max(axis=0), reaches.max(axis=0)
+        self._foreseen_then = reaches[work <= self._last_gain].max(axis=0)
 
     def _reach(self, F: Array) -> Array:
         """A row for each point, and a column for each direction."""
@@ -41,14 +41,8 @@ class Progress:
         """
         reaches = self._reach(F)
         gain = chances @ np.maximum(reaches - self._finished, 0).mean(axis=1)
-        foreseen = chances @ np.maximum(reaches, self._foreseen).mean(axis=1)
-
-        def pace(since: float) -> float:
-            then = self._reaches[self._work <= since].max(axis=0, initial=0).mean()
-            return max(foreseen - then, 0) / (now - since)
-
-        steady = pace(max(now / 2, self._work.min()))
-        return gain, min(max(pace(self._last_gain), SLOWEST * steady), FASTEST * steady)
+        advance = chances @ (np.maximum(reaches, self._foreseen) - self._foreseen_then).mean(axis=1)
+        return gain, advance / (now - self._last_gain)
 
 
 @functools.cache

@@ -19,11 +19,12 @@ from cenas_core.stopping.forecaster import Ends, Forecaster, RungModel
 from cenas_core.stopping.progress import Progress
 
 # Shares of the steps that a trial takes before it may be stopped as hopeless, as premature, or with no finished curve.
-HOPELESS_FROM, PREMATURE_FROM, UNTAUGHT_FROM = 0.055, 0.1, 0.24
-IMPATIENCE = 2.0  # scales the chance below which a trial is hopeless
-PACING = 0.7  # the rest of a trial must gain this many times what the same work has lately gained
-TRUST = 1.0  # a forecast can stand in for a result if its error is below this many deviations of the forecasts
-AUDIT = 3.0  # trials unlike any that finished are audited once their share exceeds this, over the work so far
+HOPELESS_FROM, PREMATURE_FROM, UNTAUGHT_FROM = 0.015, 0.1, 0.24
+EARLY, CAUTION = 0.055, 0.25  # before this share, a curve would teach a strategy little, so it must be more hopeless
+IMPATIENCE = 1.6  # scales the chance below which a trial is hopeless
+PACING = 1.1  # the rest of a trial must gain this many times what the same work has lately gained
+TRUST = 1.6  # a forecast can stand in for a result if its error is below this many deviations of the forecasts
+AUDIT = 5.0  # trials unlike any that finished are audited once their share exceeds this, over the work so far
 TAILS = 4  # the degrees of freedom of a forecast's Student distribution
 DRAWS = 128
 FRONT, GAINS = 256, 32  # the most results that are kept of the front, and of those that were on it lately
@@ -98,11 +99,12 @@ class StoppingRule:
         F = np.where(np.isnan(F), self._gains.min(axis=0, initial=HUGE), F)
         return F, np.fmax(problem.excesses(values), 0).sum(axis=1)
 
-    def should_stop(self, id: int) -> bool:
-        """Whether to stop a pending trial after its latest report."""
+    def should_stop(self, id: int, since: int | None = None) -> bool:
+        """Whether to stop a pending trial. It was last judged at the step `since`: by default, of the report before."""
         curve = self._running[id]
         rung, share = curve.rung, curve.step / self.steps
-        if not curve.at_new_rung or not HOPELESS_FROM <= share < 1:
+        since = curve.previous_step if since is None else since
+        if not HOPELESS_FROM <= share < 1 or self._forecaster.rungs[rung] <= since:
             return False
         taught, rivals = bool(self._forecaster.finished[rung]), self._rivals(id)
         if not taught and not (rivals and share >= UNTAUGHT_FROM):
@@ -145,10 +147,12 @@ class StoppingRule:
     def _least_chance(self, share: float) -> float:
         """The chance of a new best that makes going on as good a bet as new trials.
 
-        After work W, new trials give about 1 / W new bests for each evaluation, and the rest of this one costs
-        1 - share. An early trial needs less, since it can still be stopped at the next rung.
+        After work W, new trials give about 1 / W new bests for each evaluation and objective, and the rest of this one
+        costs 1 - share. An early trial needs less, since it can still be stopped at the next rung. An even chance is
+        always enough, so two rivals cannot stop each other.
         """
-        return IMPATIENCE * np.sqrt(share) * (1 - share) / max(self._work + share, 2)
+        rate = self.problem.n_objectives / max(self._work + share, 2)
+        return min(IMPATIENCE * rate * np.sqrt(share) * (1 - share), 0.4) * (CAUTION if share < EARLY else 1)
 
     def _trusts(self, model: RungModel, deviation: Array) -> bool:
         """Whether the forecasts of the objectives tell trials apart, so that one can stand in for a result."""
@@ -166,7 +170,7 @@ class StoppingRule:
     def _measure_progress(self) -> Progress:
         forecaster = self._forecaster
         taught = [rung for rung, finished in enumerate(forecaster.finished) if finished]
-        stopped = {curve: mean for rung in taught for curve, (mean, _) in forecaster.stopped_at(rung).items()}
+        stopped = {curve: mean for rung in taught for curve, mean in forecaster.stopped_at(rung).items()}
         F, violation = self._objectives(np.reshape([*stopped.values()], (len(stopped), len(self.problem.outcomes))))
         work = np.array([curve.ended_at for curve in stopped])
         F, work = np.vstack([self._gains, F[violation == 0]]), np.append(self._gained_at, work[violation == 0])
@@ -180,7 +184,7 @@ class StoppingRule:
         forecaster, trials = self._forecaster, len(self._forecaster.reached[0])
         for rung in range(curve.rung + 1):
             reached = len(forecaster.reached[rung])
-            if reached * self._work <= AUDIT * trials or forecaster.rungs[rung] < HOPELESS_FROM * self.steps:
+            if reached * self._work <= AUDIT * trials or forecaster.rungs[rung] < EARLY * self.steps:
                 continue
             for j, (bound, share) in forecaster.model(rung).unexplored.items():
                 common = share * reached * self._work > AUDIT * trials

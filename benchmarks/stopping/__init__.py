@@ -1,0 +1,1 @@
+"""Stopping early: on real training, on curves that mislead, and inside Optuna."""
