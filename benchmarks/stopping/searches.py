@@ -73,7 +73,5 @@ def in_optuna(task: Task, budget: float, seed: int, sampler, pruner, clock=time.
 
 def best_by(runs: list[list[Finish]], cost: str, limits, worst: float) -> np.ndarray:
     """The geometric mean over runs of the best loss that was finished within each limit on `work` or `seconds`."""
-    best = [
-        [min([worst, *(f.loss for f in run if getattr(f, cost) <= limit)]) for limit in limits] for run in runs
-    ]
+    best = [[min([worst, *(f.loss for f in run if getattr(f, cost) <= limit)]) for limit in limits] for run in runs]
     return np.exp(np.log(best).mean(axis=0))

@@ -20,7 +20,7 @@ STEADINESS = 3.0  # the weight, in such units, of the belief that gaps are as wi
 PERSISTENCE = 0.3  # the part of a slope that is expected to last
 STANDING_SPREAD, SLOPE_SPREAD = 0.7, 0.4  # of the coefficients that correct the prior, as shares of the signal
 DRIFT = 0.12  # the expected error of a standing, for each factor of e in the steps that remain
-UPHEAVAL, UPHEAVAL_POWER = 0.15, 0.7  # and the error that comes with the distance that finished curves went on to move
+UPHEAVAL = 0.25  # and the error as a share of how far other trials went on to improve
 UNTAUGHT = 1.5  # by which the error grows while no curve has gone from this rung to the end
 SETBACK = 1.5  # the most by which a diverged trial counts as worse than expected
 
@@ -80,7 +80,7 @@ class Extrapolation:
     def __init__(
         self, rows: Rows, ends: Array, deviations: Array, noise: float, horizon: Horizon, two_sided: bool
     ) -> None:
-        self._horizon, self._two_sided, self.noise = horizon, two_sided, noise
+        self._horizon, self._two_sided, self._noise = horizon, two_sided, noise
         taught = np.flatnonzero(~np.isnan(ends))[:TRAINING]
         teachers, ends, deviations = rows[taught], ends[taught], deviations[taught]
 
@@ -95,8 +95,8 @@ class Extrapolation:
         self._regression, self._later_variance = None, UNTAUGHT**2 * variance
         if len(taught):
             self.end = self._end_scale(teachers.level, ends)
-            moved = min(median(abs(ends - teachers.level) / self.now.stretch(teachers.level)), 1e3)
-            variance += (UPHEAVAL * moved**UPHEAVAL_POWER) ** 2
+            rise = median((ends - teachers.level) / self.now.stretch(teachers.level))
+            variance += (UPHEAVAL * (np.log1p(rise) if rise > 0 else max(rise, -1e3))) ** 2  # costs rise predictably
             inputs, expected = self._inputs(teachers)
             surprises = self.end.standing(ends) - expected
             surprises = np.minimum(surprises, np.sort(surprises)[(len(surprises) - 1) // 4] + SETBACK)
@@ -130,7 +130,7 @@ class Extrapolation:
         """What the regression sees, and the standing that the prior expects at the end."""
         standing = self.now.standing(rows.level)
         # A change counts only as far as changes differ by twice what noise alone would give.
-        from_noise = 2 * (self.noise / self.now.unit) ** 2 / rows.count
+        from_noise = 2 * (self._noise / self.now.unit) ** 2 / rows.count
         credit = np.maximum(1 - 2 * from_noise / (self._change_variance + 1e-12), 0)
         unusual = np.where(np.isnan(rows.change), 0, credit * (rows.change - self._usual_change))
         usual, reach = self._usual_change - self.shared_growth, self._horizon.ahead / self._horizon.behind

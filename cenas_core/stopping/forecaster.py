@@ -21,7 +21,7 @@ FINISHED, PASSED, RECENT = 16, 24, 64  # a rung's model sees the latest trials t
 MANY, STRIDE = 32, 8  # once many trials have reached a rung, its model takes in new ones several at a time
 ENOUGH = 8  # with fewer trials at a rung, the running ones help to set its scale
 NOISES = 9  # the noise is the median over this many finished curves
-CLEARLY, FAR = 0.1, 2.5  # differences in standing: the least that counts, and the most
+FAR = 2.5  # the most that a difference in standing counts for, so that a diverged trial does not set the spread
 
 
 class Ends(NamedTuple):
@@ -32,7 +32,7 @@ class Ends(NamedTuple):
 
 
 class Unexplored(NamedTuple):
-    """The trials that looked clearly worse at a rung than any that went on to finish."""
+    """The trials that looked worse at a rung than any that went on to finish."""
 
     bound: float  # on their level
     share: float
@@ -57,7 +57,9 @@ class RungModel:
         levels = self._signs * np.array([curve.levels[rung] for curve in curves])
         before = self._signs * np.array([curve.levels[rung - 1] for curve in curves]) if rung else np.nan
         counts, points = np.array([curve.counts[rung] for curve in curves]), np.array([curve.x for curve in curves])
-        return [Rows(level, change, counts, points) for level, change in zip(levels.T, (levels - before).T, strict=True)]
+        return [
+            Rows(level, change, counts, points) for level, change in zip(levels.T, (levels - before).T, strict=True)
+        ]
 
     def standings(self, curves: Sequence[Curve]) -> Ends:
         """The forecast on each outcome's own scale. It is NaN where a curve has no level at this rung."""
@@ -103,9 +105,7 @@ class RungModel:
             levels = self.rows[j].level
             explored = levels[finished & ~np.isnan(levels)]
             if len(explored) and not outcome.shared_growth and not outcome.now.two_sided:
-                worst = explored.max()
-                bound = worst + CLEARLY * outcome.now.stretch(worst) + 2 * outcome.noise
-                found[j] = Unexplored(bound, (levels > bound).mean())
+                found[j] = Unexplored(explored.max(), (levels > explored.max()).mean())
         return found
 
 

@@ -13,6 +13,7 @@ from cenas_core.problem.variables import Array
 
 DIRECTIONS = 128
 MARGIN = 0.1  # of the reference point beyond the front, as a share of its extent
+MATURITY = 0.05  # of all work, added to that since the last gain: in a long search, two quick gains are mostly luck
 
 
 class Progress:
@@ -42,7 +43,7 @@ class Progress:
         reaches = self._reach(F)
         gain = chances @ np.maximum(reaches - self._finished, 0).mean(axis=1)
         advance = chances @ (np.maximum(reaches, self._foreseen) - self._foreseen_then).mean(axis=1)
-        return gain, advance / (now - self._last_gain)
+        return gain, advance / (now - self._last_gain + MATURITY * now)
 
 
 @functools.cache

@@ -18,13 +18,16 @@ from cenas_core.stopping.curves import HUGE, Curve
 from cenas_core.stopping.forecaster import Ends, Forecaster, RungModel
 from cenas_core.stopping.progress import Progress
 
-# Shares of the steps that a trial takes before it may be stopped as hopeless, as premature, or with no finished curve.
-HOPELESS_FROM, PREMATURE_FROM, UNTAUGHT_FROM = 0.015, 0.1, 0.24
-EARLY, CAUTION = 0.055, 0.25  # before this share, a curve would teach a strategy little, so it must be more hopeless
+# Shares of a trial's steps.
+HOPELESS_FROM = 0.015
+EARLY, CAUTION = 0.055, 0.25  # before this, a curve teaches a strategy little, so the least chance is that much smaller
+PREMATURE = 0.1, 0.3  # later, the rest of a trial would pay for too few new ones
+UNTAUGHT_FROM = 0.24  # while no curve has finished
+
 IMPATIENCE = 1.6  # scales the chance below which a trial is hopeless
-PACING = 1.1  # the rest of a trial must gain this many times what the same work has lately gained
+PACING = 1.3  # the rest of a trial must gain this many times what the same work has lately gained
 TRUST = 1.6  # a forecast can stand in for a result if its error is below this many deviations of the forecasts
-AUDIT = 5.0  # trials unlike any that finished are audited once their share exceeds this, over the work so far
+AUDIT = 4.0  # trials unlike any that finished are audited once their share exceeds this, over the work so far
 TAILS = 4  # the degrees of freedom of a forecast's Student distribution
 DRAWS = 128
 FRONT, GAINS = 256, 32  # the most results that are kept of the front, and of those that were on it lately
@@ -119,7 +122,7 @@ class StoppingRule:
         beyond = self._beyond_front(F, violation, model.ends(rivals).mean if rivals else None, taught)
         if chances @ beyond < self._least_chance(share):
             return not self._is_audit(curve)
-        if not (taught and share >= PREMATURE_FROM and len(self._gains)):
+        if not (taught and PREMATURE[0] <= share <= PREMATURE[1] and len(self._gains)):
             return False
         premature = self._trusts(model, deviation[0]) and self._is_premature(F, violation == 0, chances, share)
         return premature and not self._is_audit(curve)

@@ -155,9 +155,9 @@ def test_pruned_trials_teach_the_sampler_where_they_would_have_ended():
     assert len(pruned) == sum(trial.status == "stopped" for trial in opt.trials) > 5
     assert not any(trial.status == "failed" for trial in opt.trials)
     assert study.best_value < 1e-3
-    early = min(pruned, key=lambda trial: trial.last_step)
-    end = early.value - 1 / (early.last_step + 1) + 1 / 20
-    assert opt.predict(early.params)["<objective 0>"].mean == pytest.approx(end, abs=0.1)
+    forecasts = [trial._forecast["<objective 0>"] for trial in opt.trials if trial.status == "stopped"]
+    ends = [trial.value - 1 / (trial.last_step + 1) + 1 / 20 for trial in pruned]
+    assert forecasts == pytest.approx(ends, abs=0.1)
 
 
 def test_a_trial_that_is_pruned_without_a_report_or_for_nan_is_a_bad_point():
@@ -176,7 +176,9 @@ def test_a_trial_that_is_pruned_without_a_report_or_for_nan_is_a_bad_point():
 def test_the_pruner_saves_most_steps_and_keeps_a_good_trial(steps, options):
     objective, taken = training(**options)
     direction = "maximize" if "sign" in options else "minimize"
-    study = optuna.create_study(direction=direction, sampler=optuna.samplers.RandomSampler(0), pruner=CenasPruner(steps))
+    study = optuna.create_study(
+        direction=direction, sampler=optuna.samplers.RandomSampler(0), pruner=CenasPruner(steps)
+    )
     study.optimize(objective, 20)
     study.pruner = pickle.loads(pickle.dumps(study.pruner))
     study.optimize(objective, 20)
