@@ -7,7 +7,7 @@ that was stopped at a later rung. So it depends only on the trials that reached 
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array
 from cenas_core.stopping.curves import Curve, rungs_for
-from cenas_core.stopping.extrapolation import Extrapolation, Horizon, Rows, median
+from cenas_core.stopping.extrapolation import Extrapolation, Horizon, Rows, Shape, median
 
 FINISHED, PASSED, RECENT = 16, 24, 64  # a rung's model sees the latest trials that finished, passed it and reached it
 MANY, STRIDE = 32, 8  # once many trials have reached a rung, its model takes in new ones several at a time
@@ -41,7 +41,15 @@ class Unexplored(NamedTuple):
 class RungModel:
     """An Extrapolation for each reported outcome, fitted to `curves`. `ends` is NaN for those that teach nothing."""
 
-    def __init__(self, forecaster: Forecaster, rung: int, curves: Sequence[Curve], ends: Ends, noise: Array) -> None:
+    def __init__(
+        self,
+        forecaster: Forecaster,
+        rung: int,
+        curves: Sequence[Curve],
+        ends: Ends,
+        noise: Array,
+        shapes: Mapping[int, Shape],
+    ) -> None:
         self._rung, self._signs = rung, forecaster.signs
         self.curves, self.rows = curves, self._rows(curves)
         self.outcomes: dict[int, Extrapolation] = {}
@@ -50,7 +58,7 @@ class RungModel:
             if (known := ~np.isnan(rows.level)).any():
                 taught = self._signs[j] * ends.mean[known, j], ends.deviation[known, j]
                 horizon, two_sided = forecaster.horizons[rung], forecaster.two_sided[j]
-                self.outcomes[j] = Extrapolation(rows[known], *taught, noise[j], horizon, two_sided)
+                self.outcomes[j] = Extrapolation(rows[known], *taught, noise[j], horizon, two_sided, shapes[j])
 
     def _rows(self, curves: Sequence[Curve]) -> list[Rows]:
         rung = self._rung
@@ -97,6 +105,10 @@ class RungModel:
             spread[j] = np.minimum(standings, standings.min() + FAR).std()
         return spread
 
+    def tells_apart(self, j: int, deviation: float, trust: float) -> bool:
+        """Whether a forecast's error is within `trust` times the spread of the forecasts of this outcome."""
+        return j in self.outcomes and not self.outcomes[j].is_flat and deviation < trust * self.spread[j]
+
     @functools.cached_property
     def unexplored(self) -> dict[int, Unexplored]:
         """For each outcome that is no cost and has a better side."""
@@ -104,7 +116,7 @@ class RungModel:
         for j, outcome in self.outcomes.items():
             levels = self.rows[j].level
             explored = levels[finished & ~np.isnan(levels)]
-            if len(explored) and not outcome.shared_growth and not outcome.now.two_sided:
+            if len(explored) and not outcome.shared_growth and not outcome.two_sided:
                 found[j] = Unexplored(explored.max(), (levels > explored.max()).mean())
         return found
 
@@ -122,6 +134,8 @@ class Forecaster:
         self._noises: list[Array] = []
         self._noise = np.zeros(len(problem.outcomes))
         self._unknown = np.full(len(problem.outcomes), np.nan)
+        self._shapes: dict[int, dict[int, Shape]] = {}
+        self._at_last_finish = [0] * len(self.rungs)  # how many trials had reached each rung
         self._models: dict[int, RungModel] = {}
         self._stopped: dict[int, dict[Curve, Array]] = {}
 
@@ -136,6 +150,7 @@ class Forecaster:
         if curve.status == "done" and curve.step:
             self._noises = [*self._noises[1 - NOISES :], curve.noise()]
             self._noise = np.array([median(column) for column in np.transpose(self._noises)])
+            self._shapes, self._at_last_finish = {}, list(map(len, self.reached))
             changed = len(self.rungs)
         self._models = {rung: model for rung, model in self._models.items() if rung > changed}
         self._stopped = {rung: ends for rung, ends in self._stopped.items() if rung > changed and rung != curve.rung}
@@ -164,14 +179,31 @@ class Forecaster:
 
     def _fit(self, rung: int, running: Sequence[Curve]) -> RungModel:
         curves = [*self._members(rung), *running]
-        ends = Ends(*np.full((2, len(curves), len(self.signs)), np.nan))
+        ends = self._results(curves)
         for i, curve in enumerate(curves):
-            if curve.status == "done":
-                ends.mean[i], ends.deviation[i] = curve.latest, 0
-            elif curve.status == "stopped" and curve.rung > rung and self.finished[curve.rung]:
+            if curve.status == "stopped" and curve.rung > rung and self.finished[curve.rung]:
                 ends.mean[i], ends.deviation[i] = self._end_of(curve)
         noise = running[0].noise() if running and not self._noises else self._noise
-        return RungModel(self, rung, curves, ends, noise)
+        if rung not in self._shapes:
+            self._shapes[rung] = self._likeliest_shapes(rung)
+        return RungModel(self, rung, curves, ends, noise, self._shapes[rung])
+
+    def _results(self, curves: Sequence[Curve]) -> Ends:
+        results = np.array([curve.latest if curve.status == "done" else self._unknown for curve in curves])
+        return Ends(results, np.zeros(results.shape))
+
+    def _likeliest_shapes(self, rung: int) -> dict[int, Shape]:
+        """By the finished curves alone, since a forecast would only confirm the shape that made it."""
+        finished, count = self.finished[rung][-FINISHED:], self._at_last_finish[rung]
+        shapes = dict.fromkeys(self.told, Shape.POWER_LAW)
+        if len(finished) < 2:
+            return shapes
+        curves = list(dict.fromkeys([*finished, *self.reached[rung][max(count - RECENT, 0) : count]]))
+        results = self._results(curves)
+        models = [RungModel(self, rung, curves, results, self._noise, dict.fromkeys(shapes, shape)) for shape in Shape]
+        for j in models[0].outcomes:
+            shapes[j] = max((model.outcomes[j] for model in models), key=lambda outcome: outcome.log_odds).shape
+        return shapes
 
     def _end_of(self, curve: Curve) -> tuple[Array, Array]:
         """A stopped trial's forecast, or NaN if the model of its last rung has not taken it in or has dropped it."""

@@ -27,8 +27,8 @@ class Progress:
         extent = self._reference - best
         self._rays = _directions(F.shape[1]) * np.where(extent > 0, extent, 1e-12 * abs(best) + 1e-100)
         reaches = self._reach(F)
-        self._finished, self._foreseen = reaches[finished].max(axis=0), reaches.max(axis=0)
-        self._foreseen_then = reaches[work <= self._last_gain].max(axis=0)
+        self._finished, self._foreseen = reaches[finished].max(axis=0), reaches[work <= self._last_gain].max(axis=0)
+        self._best_advance = _added(reaches, self._foreseen).max()
 
     def _reach(self, F: Array) -> Array:
         """A row for each point, and a column for each direction."""
@@ -38,12 +38,18 @@ class Progress:
     def gain_and_pace(self, F: Array, chances: Array, now: float) -> tuple[float, float]:
         """What a trial that may end at these rows is expected to gain, and the gain for each evaluation of searching.
 
-        The pace counts stopped trials at their forecasts, and this one too. It is measured since the front last gained.
+        The pace is the most that one trial, this or a stopped one, has added to all that was known or forecast when
+        the front last gained, over the work since then.
         """
         reaches = self._reach(F)
-        gain = chances @ np.maximum(reaches - self._finished, 0).mean(axis=1)
-        advance = chances @ (np.maximum(reaches, self._foreseen) - self._foreseen_then).mean(axis=1)
+        gain = chances @ _added(reaches, self._finished)
+        advance = max(chances @ _added(reaches, self._foreseen), self._best_advance)
         return gain, advance / (now - self._last_gain + MATURITY * now)
+
+
+def _added(reaches: Array, front: Array) -> Array:
+    """The hypervolume that each row adds to a front's."""
+    return np.maximum(reaches - front, 0).mean(axis=1)
 
 
 @functools.cache

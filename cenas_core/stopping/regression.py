@@ -43,6 +43,7 @@ class Regression:
         misfit += ((_SIGNAL + _NOISE) / 2 / SIZE_SPREAD) ** 2 + ((_SIGNAL - _NOISE) / RATIO_SPREAD) ** 2
         log_posterior = POINT_LOG_ODDS[:, None] - misfit / 2
         posterior = np.exp(log_posterior - log_posterior.max())
+        self.log_evidence = log_posterior.max() + np.log(posterior.sum())  # up to a constant that depends on n
         posterior /= posterior.sum()
 
         self._weights = np.vecmat(posterior * signal, 1 / variances) * projected

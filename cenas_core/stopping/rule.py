@@ -15,6 +15,7 @@ from cenas_core.numerics import dominance
 from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array
 from cenas_core.stopping.curves import HUGE, Curve
+from cenas_core.stopping.extrapolation import Shape
 from cenas_core.stopping.forecaster import Ends, Forecaster, RungModel
 from cenas_core.stopping.progress import Progress
 
@@ -27,6 +28,8 @@ UNTAUGHT_FROM = 0.24  # while no curve has finished
 IMPATIENCE = 1.6  # scales the chance below which a trial is hopeless
 PACING = 1.3  # the rest of a trial must gain this many times what the same work has lately gained
 TRUST = 1.6  # a forecast can stand in for a result if its error is below this many deviations of the forecasts
+PROOF = 0.7  # and below this many, it counts although its outcome had seemed unrelated to the end
+PATIENCE = 2.0  # evaluations after the front last gained, from which no trial is premature
 AUDIT = 4.0  # trials unlike any that finished are audited once their share exceeds this, over the work so far
 TAILS = 4  # the degrees of freedom of a forecast's Student distribution
 DRAWS = 128
@@ -113,16 +116,18 @@ class StoppingRule:
         if not taught and not (rivals and share >= UNTAUGHT_FROM):
             return False
         model = self._forecaster.model(rung, [curve, *rivals])
-        if all(outcome.is_flat for outcome in model.outcomes.values()):
+        mean, deviation = model.standings([curve])
+        if not any(self._is_telling(model, j, deviation[0, j]) for j in model.outcomes):
             return False
 
-        mean, deviation = model.standings([curve])
         errors, chances = _draws(len(self.problem.outcomes))
         F, violation = self._objectives(model.values(mean + deviation * errors, curve.latest))
         beyond = self._beyond_front(F, violation, model.ends(rivals).mean if rivals else None, taught)
         if chances @ beyond < self._least_chance(share):
             return not self._is_audit(curve)
         if not (taught and PREMATURE[0] <= share <= PREMATURE[1] and len(self._gains)):
+            return False
+        if self._work - self._gained_at[-1] > PATIENCE:
             return False
         premature = self._trusts(model, deviation[0]) and self._is_premature(F, violation == 0, chances, share)
         return premature and not self._is_audit(curve)
@@ -157,10 +162,16 @@ class StoppingRule:
         rate = self.problem.n_objectives / max(self._work + share, 2)
         return min(IMPATIENCE * rate * np.sqrt(share) * (1 - share), 0.4) * (CAUTION if share < EARLY else 1)
 
+    def _is_telling(self, model: RungModel, j: int, deviation: float) -> bool:
+        """Whether an outcome's level is any ground to stop. One that had seemed unrelated to the end must prove it."""
+        if model.outcomes[j].shape is Shape.UNRELATED:
+            return model.tells_apart(j, deviation, PROOF)
+        return not model.outcomes[j].is_flat
+
     def _trusts(self, model: RungModel, deviation: Array) -> bool:
-        """Whether the forecasts of the objectives tell trials apart, so that one can stand in for a result."""
+        """Whether the forecast of each objective is good enough to stand in for a result."""
         told = [j for j in self._forecaster.told if j < self.problem.n_objectives]
-        return bool((deviation[told] < TRUST * model.spread[told]).all())
+        return all(model.tells_apart(j, deviation[j], TRUST) and self._is_telling(model, j, deviation[j]) for j in told)
 
     def _is_premature(self, F: Array, feasible: Array, chances: Array, share: float) -> bool:
         """Whether the search is improving so fast that a better trial to finish is about to come."""
