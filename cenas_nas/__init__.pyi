@@ -1,9 +1,11 @@
 from .cluster.connection import ray_cluster as ray_cluster
 from .cluster.ray_evaluator import RayEvaluator as RayEvaluator
 from .commands.export import export as export
+from .commands.finetune import finetune as finetune
+from .commands.models import models as models
+from .commands.predict import predict as predict
 from .commands.search import search as search
 from .runs.models import Model as Model
-from .runs.models import finetune as finetune
 from .runs.settings import Settings as Settings
 from .spaces.cells.cell import DARTS_V2 as DARTS_V2
 from .spaces.cells.cell import OPERATIONS as OPERATIONS

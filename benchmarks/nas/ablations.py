@@ -14,7 +14,6 @@ import numpy as np
 
 from benchmarks.nas import lab
 from cenas_core import CENAS, run
-from cenas_nas.commands.search import scorer_setup
 
 VARIANTS = {
     "A: clusters, α (N_c = 3)": {},
@@ -29,7 +28,7 @@ BUDGET = 300
 
 @cache
 def scorer(data: str):
-    return scorer_setup(lab.prepared(data, seed=0))()
+    return lab.supernet_scorer(lab.prepared(data, seed=0))
 
 
 def searched(job: tuple) -> dict:

@@ -1,5 +1,6 @@
 """What the network benchmarks share: data sets, run folders under runs/benchmarks, and ways to keep a GPU full."""
 
+import hashlib
 import json
 import multiprocessing
 import os
@@ -12,38 +13,48 @@ from pathlib import Path
 
 import attrs
 import moocore
+import msgspec
 import numpy as np
 import torch
 
+import cenas_core
+import cenas_nas
 from cenas_core import Optimizer
-from cenas_nas import Genotype, Plan, count
+from cenas_nas import Genotype, Network, Plan, count
 from cenas_nas.cluster.workers import Workers
-from cenas_nas.commands.search import train_supernets
-from cenas_nas.data.pictures import fit_picture
+from cenas_nas.data.pictures import pixels_of
 from cenas_nas.data.prepared import describe, store, survey
 from cenas_nas.data.sources import open_source
 from cenas_nas.device import Hardware, seeded, synchronize
-from cenas_nas.runs.design import Design
+from cenas_nas.runs.cell_design import CellDesign
 from cenas_nas.runs.folder import Folder
+from cenas_nas.runs.phases import train_supernets
 from cenas_nas.runs.settings import Settings
-from cenas_nas.runs.sizing import MEANS
-from cenas_nas.spaces.cells.network import Network
-from cenas_nas.spaces.cells.supernet import starting_network
+from cenas_nas.runs.skeleton import MEANS
 from cenas_nas.training.loop import Trainer
-from cenas_nas.training.metrics import assess
+from cenas_nas.training.metrics import accuracies
 
-WORK = Path("runs/benchmarks")
+
+def _code_version() -> str:
+    sources = sorted(
+        path for package in (cenas_core, cenas_nas) for path in Path(package.__file__).parent.rglob("*.py")
+    )
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+
+
+DATA = Path("runs/benchmarks")
+WORK = DATA / _code_version()  # results are kept only for the code that made them
 TOGETHER = 10 if torch.cuda.is_available() else 1  # trainings on one GPU, each on its own stream
 clock = time.perf_counter if torch.cuda.is_available() else time.process_time
 os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
 
 def _elpv() -> dict:
-    """Photovoltaic cells (Buerhop-Lutz et al., Deitsch et al.; CC BY-NC-SA 4.0), at 128×128: defective or not."""
+    """Photovoltaic cells (Buerhop-Lutz et al., Deitsch et al.; CC BY-NC-SA 4.0), at 176×176: defective or not."""
     from elpv_dataset.utils import load_dataset
 
     images, probability, _ = load_dataset()
-    small = [fit_picture(image[:, :, None], (1, 128, 128), 0, 255) for image in images]
+    small = [pixels_of(image, (1, 176, 176), 0, 255) for image in images]
     return {"images": np.stack(small), "labels": np.where(probability >= 0.5, "defective", "functional")}
 
 
@@ -76,8 +87,8 @@ def dataset(name: str) -> str:
     """What to give as `data`."""
     if not (read := DATASETS.get(name)):
         return name
-    if not (path := WORK / f"{name}.npz").exists():
-        WORK.mkdir(parents=True, exist_ok=True)
+    if not (path := DATA / f"{name}.npz").exists():
+        DATA.mkdir(parents=True, exist_ok=True)
         np.savez_compressed(path, **read())
     return str(path)
 
@@ -86,15 +97,15 @@ def prepared(data: str = "fashion-mnist", sizes: str = "cpu", **options) -> Fold
     """A run that has stored its images. It has the defaults of the device kind `sizes`, whatever device computes."""
     path = WORK / "-".join([data, sizes, *(f"{name}={value}" for name, value in options.items())])
     if not (path / "run.json").exists():
-        found, settings = survey(open_source(dataset(data))), Settings(**options)
+        found, settings = survey(open_source(dataset(data))), Settings(space="cells", **options)
         description = describe(found, settings.image_size, MEANS[sizes].image_side, settings.mirror)
         store(found, description, path / "data-0")
-        Folder.create(path, Design.fit(settings, [description], Hardware.here()._replace(kind=sizes)))
+        Folder.create(path, CellDesign.fit(settings, [description], Hardware.here()._replace(kind=sizes)))
     return Folder.open(path)
 
 
 def with_supernet(folder: Folder) -> Folder:
-    train_supernets(folder, Workers(ray=False))
+    train_supernets(folder, folder.design, Workers(ray=False))
     return folder
 
 
@@ -112,7 +123,9 @@ def supernets(data: str, seeds: Iterable[int]) -> list[Folder]:
 def optimizer(folder: Folder, strategy, seed: int) -> Optimizer:
     """For accuracy and parameters."""
     settings = attrs.evolve(folder.design.settings, seed=seed)
-    return attrs.evolve(folder.design, settings=settings, objectives=("accuracy", "params")).optimizer(strategy)
+    return msgspec.structs.replace(folder.design, settings=settings, objectives=("accuracy", "params")).optimizer(
+        strategy
+    )
 
 
 def hypervolume(points: list, plan: Plan, floor: float = 0) -> float:
@@ -139,10 +152,13 @@ def in_processes(function: Callable, items: Iterable) -> list:
         return list(pool.map(function, items))
 
 
-def network(folder: Folder, genotype, recipe, seed: int, inherit: bool = False) -> Network:
-    supernet = folder.supernet(0).read_bytes() if inherit else None
+def supernet_scorer(folder: Folder):
+    return folder.design.scorer(folder.supplies(["val"]))()
+
+
+def network(folder: Folder, genotype: Genotype, seed: int) -> Network:
     with seeded(seed):
-        return starting_network(genotype, folder.design.tasks[0].plan, recipe, supernet)
+        return Network(genotype, folder.design.tasks[0].plan)
 
 
 def train_together(folder: Folder, runs: Iterable[tuple]) -> list[dict]:
@@ -152,13 +168,16 @@ def train_together(folder: Folder, runs: Iterable[tuple]) -> list[dict]:
     while group := list(islice(runs, TOGETHER)):
         trainers = [Trainer(model, parts["train"], recipe, seed) for model, recipe, seed in group]
         streams = [torch.cuda.Stream() if gpu else None for _ in group]
-        synchronize()
+        synchronize(trainers[0].device)
         while pairs := [pair for pair in zip(trainers, streams, strict=True) if not pair[0].finished]:
             for trainer, stream in pairs:
                 with torch.cuda.stream(stream):
                     trainer.step()
-        synchronize()
-        results += [{part: assess(t.model, parts[part])[metric] for part in ("val", "test")} for t in trainers]
+        synchronize(trainers[0].device)
+        results += [
+            {part: accuracies(t.logits(parts[part]), parts[part].labels)[metric] for part in ("val", "test")}
+            for t in trainers
+        ]
     return results
 
 

@@ -36,8 +36,8 @@ def phase_of(out: Path) -> str:
     if not (out / "data-0" / "split.json").exists():
         return "imports and images"
     if not (out / "search.jsonl").exists():
-        return "supernet"
-    return "fine-tuning and report" if (out / "picks.json").exists() else "Ray's start and search"
+        return "teacher or supernet"
+    return "training and report" if (out / "picks.json").exists() else "Ray's start and search"
 
 
 def main() -> None:

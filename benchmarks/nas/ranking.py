@@ -9,14 +9,12 @@ The skeleton, the supernet's training and the scoring are the defaults for a CPU
 import argparse
 from functools import partial
 
-import attrs
 import numpy as np
 from scipy.stats import kendalltau
 
 from benchmarks.nas import lab
 from cenas_nas import Genotype, count
-from cenas_nas.commands.search import scorer_setup
-from cenas_nas.scoring.scorers import TrainingFreeScorer
+from cenas_nas.scoring.cells import TrainingFreeScorer
 from cenas_nas.training.recipes import Recipe
 
 GENOTYPES = [Genotype.random(rng) for rng in np.random.default_rng(2).spawn(40)]
@@ -26,21 +24,19 @@ def from_scratch(epochs: float, seed: int) -> list[float]:
     folder, recipe = lab.prepared(), Recipe(epochs=epochs, batch_size=256 if epochs > 2 else 64)
 
     def compute(first: int) -> list[float]:
-        runs = [(lab.network(folder, g, recipe, seed), recipe, seed) for g in GENOTYPES[first : first + lab.TOGETHER]]
+        runs = [(lab.network(folder, g, seed), recipe, seed) for g in GENOTYPES[first : first + lab.TOGETHER]]
         return [result["test"] for result in lab.train_together(folder, runs)]
 
     firsts = range(0, len(GENOTYPES), lab.TOGETHER)
     return [score for i in firsts for score in lab.cached(f"scratch-{epochs:g}-{seed}-{i}", partial(compute, i))]
 
 
-def inherited(seed: int, expected: bool) -> list[float]:
+def inherited(seed: int) -> list[float]:
     def compute() -> list[float]:
-        folder = lab.with_supernet(lab.prepared(seed=seed))
-        tasks = [attrs.evolve(task, score_expected=expected) for task in folder.design.tasks]
-        score = scorer_setup(attrs.evolve(folder, design=attrs.evolve(folder.design, tasks=tasks)))()
+        score = lab.supernet_scorer(lab.with_supernet(lab.prepared(seed=seed)))
         return [score(genotype.to_params())["accuracy"] for genotype in GENOTYPES]
 
-    return lab.cached(f"inherited-{seed}-{expected}", compute)
+    return lab.cached(f"inherited-{seed}", compute)
 
 
 def training_free() -> list[float]:
@@ -58,8 +54,7 @@ def main() -> None:
     truth, plan = np.array(from_scratch(args.epochs, 0)), lab.prepared().design.tasks[0].plan
     params, macs = np.transpose([count(genotype, plan) for genotype in GENOTYPES])
     rankings = {
-        "supernet": lab.in_processes(partial(inherited, expected=True), args.seeds),
-        "supernet, counting right answers": [inherited(seed, expected=False) for seed in args.seeds],
+        "supernet": lab.in_processes(inherited, args.seeds),
         "training-free": [lab.cached("training-free", training_free)],
         "parameters": [params],
         "MACs": [macs],

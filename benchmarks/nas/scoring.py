@@ -1,6 +1,6 @@
 """Scoring a generation, beside the usual single-path way: recalibrate batch norm, then evaluate in float32.
 
-    python -m benchmarks.nas.scoring RUN    # the folder of a finished search
+    python -m benchmarks.nas.scoring RUN    # the folder of a finished search of cells
 
 Both ways have the same supernet, validation images and batch size, with the images already on the device. Building
 each candidate's network is not charged to the usual way. On a CPU the times are those of one thread.
@@ -17,9 +17,8 @@ from torch import nn
 from benchmarks.nas import lab
 from cenas_core import read_journal
 from cenas_nas import Genotype, Network
-from cenas_nas.commands.search import scorer_setup
 from cenas_nas.data.feed import Feed
-from cenas_nas.device import current_device, synchronize
+from cenas_nas.device import find_device, synchronize
 from cenas_nas.runs.folder import Folder
 from cenas_nas.spaces.cells.ops import Separable
 from cenas_nas.spaces.cells.supernet import Supernet
@@ -35,10 +34,9 @@ class UsualWay:
         self.supernet = Supernet.load(task.supernet_plan, folder.supernet(0).read_bytes())
 
         def batches(part: str, images: int) -> list:
-            feed = Feed(folder.images(0, part).sample(images), current_device())
+            feed = Feed(folder.images(0, part).sample(images), find_device())
             return [(x.clone(memory_format=torch.contiguous_format), y) for x, y in feed.in_order(task.score_batch)]
 
-        self.expected = task.score_expected
         self.calibration, self.validation = batches("train", CALIBRATION), batches("val", task.score_images)
 
     def build(self, params: dict) -> Network:
@@ -48,7 +46,7 @@ class UsualWay:
                 module.momentum = None  # a plain mean over the batches
             if isinstance(module, Separable):
                 module.fold = False
-        return network.to(current_device())
+        return network.to(find_device())
 
     @torch.no_grad()
     def __call__(self, network: Network) -> tuple[float, float]:
@@ -57,11 +55,11 @@ class UsualWay:
             network.train()(x)
         logits = torch.cat([network.eval()(x) for x, _ in self.validation])
         labels = torch.cat([y for _, y in self.validation]).cpu().numpy()
-        return accuracies(logits, labels, self.expected)["accuracy"], accuracies(logits, labels)["accuracy"]
+        return accuracies(logits, labels, expected=True)["accuracy"], accuracies(logits, labels)["accuracy"]
 
 
 def timed(function, argument) -> tuple:
-    synchronize()
+    synchronize(find_device())
     start = lab.clock()
     return function(argument), lab.clock() - start
 
@@ -71,7 +69,7 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     folder, rows = Folder.open(parser.parse_args().run), []
     torch.set_num_threads(1)
-    trials, usual, fast = read_journal(folder.journal).trials, UsualWay(folder), scorer_setup(folder)()
+    trials, usual, fast = read_journal(folder.journal).trials, UsualWay(folder), lab.supernet_scorer(folder)
     for trial in trials[GENERATION : GENERATION + (10 if torch.cuda.is_available() else 1)]:  # to warm up
         usual(usual.build(trial.params)), fast(trial.params)
     for name, generation in {"first": trials[:GENERATION], "last": trials[-GENERATION:]}.items():

@@ -16,7 +16,6 @@ import torch
 import cenas_nas
 from cenas_core.plain import whole_number
 from cenas_core.runner.processes import usable_cores
-from cenas_nas.device import Hardware
 
 SCORERS_PER_GPU = 4  # one alone leaves the GPU waiting for Python
 MOST_THREADS = 8  # of one training
@@ -105,11 +104,8 @@ class Workers(ExitStack):
         with self._evaluator(operator.call, 1, workers=1) as pool:
             return pool.map([function])[0]
 
-    def hardware(self) -> Hardware:
-        return self.call(Hardware.here)
-
     @contextmanager
-    def scorers(self, setup: Callable[[], Any], hardware: object = None) -> Iterator[Any]:
+    def scorers(self, setup: Callable[[], Any]) -> Iterator[Any]:
         """What `run` takes to score candidates with the function that `setup` makes."""
         if not self.on_ray:
             yield setup()

@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-import attrs
-
 from cenas_core.results.table import aligned
 from cenas_nas.data.split import PARTS
 from cenas_nas.runs.folder import Folder
@@ -13,7 +11,6 @@ from cenas_nas.shipping.bundle import Bundle, build, require_free, write
 from cenas_nas.shipping.card import INT8, ONNX
 from cenas_nas.shipping.nodes import OPSET
 from cenas_nas.shipping.text import class_table, in_bytes, missed_classes, printable
-from cenas_nas.spaces.cells.cell import KINDS
 
 
 def export(
@@ -31,12 +28,10 @@ def export(
     folder, target = Folder.open(Path(run).expanduser()), Path(to).expanduser()
     require_free(target, int8)
     found, network = find(folder, model, data)
-    task = [task.name for task in folder.design.tasks].index(found.data)
-    parts, metric = {part: folder.images(task, part) for part in PARTS}, folder.design.metric
-    bundle = build(network, network.plan.image[1:], parts, metric, int8)
+    parts, metric = {part: folder.images(folder.task(found.data), part) for part in PARTS}, folder.design.metric
+    bundle = build(network, found.image[1:], parts, metric, int8)
     facts = {"id": found.id, "data": found.data, "params": found.params, "macs": found.macs}
-    facts |= {"genotype": {kind: found.genotype.edges(kind) for kind in KINDS}, "plan": attrs.asdict(network.plan)}
-    write(bundle, facts | {"pretrained": None, "val": found.val, "test": found.test}, target)
+    write(bundle, facts | found.card() | {"val": found.val, "test": found.test}, target)
     print(f"Model {found.id}, with {found.params:,} parameters, is in {target}")
     print(_summary(bundle, metric))
     print(f"To try it: cenas-nas predict {target} IMAGES")

@@ -1,31 +1,37 @@
-"""The whole job: read the images, train the supernet, search, pick three networks and fine-tune them."""
+"""The whole job: read the images, search, pick networks of several sizes, and train them."""
 
 import math
 import os
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
-from cenas_core import Record, read_journal, run
-from cenas_core.report import write_report
-from cenas_nas.cluster.workers import Clock, Workers
-from cenas_nas.data.prepared import describe, store, survey
-from cenas_nas.data.sources import DataSpec, open_source
-from cenas_nas.files import read_json, write_json
-from cenas_nas.runs.design import Design
-from cenas_nas.runs.folder import Folder, holds_run, locked
-from cenas_nas.runs.jobs import Job, train_all
-from cenas_nas.runs.models import PICKS, Model, pick, roles, train_models
-from cenas_nas.runs.settings import PRESETS, SECONDS, Settings, amount, one_of
-from cenas_nas.runs.sizing import MEANS
-from cenas_nas.runs.tables import front_table, models_table
-from cenas_nas.scoring.scorers import Panel, Scorer, TrainingFreeScorer
-from cenas_nas.spaces.cells.drawing import draw
+import attrs
 
-SUPERNET_SHARE, SEARCH_SHARE = 0.35, 0.2  # of the time that is left when the phase begins
+from cenas_core import read_journal
+from cenas_nas.cluster.workers import Clock, Workers
+from cenas_nas.data.sources import DataSpec
+from cenas_nas.files import read_json, write_json
+from cenas_nas.runs import phases
+from cenas_nas.runs.cell_design import CellDesign
+from cenas_nas.runs.folder import Folder, locked
+from cenas_nas.runs.models import Model, completed, roles, trained
+from cenas_nas.runs.settings import PRESETS, one_of, read_device, read_time
+from cenas_nas.runs.start import open_run, read_settings
+from cenas_nas.runs.summary import details, front_table, models_table, write_page
+from cenas_nas.spaces.convnet import ConvNet
+
+SUPERNET_SHARE, TEACHER_SHARE, SEARCH_SHARE = 0.35, 0.1, 0.2  # of the time that is left when the phase begins
 EXPECTED = "Here accuracy is the true class's mean probability, with the supernet's weights. It only ranks.\n"
+
+
+@attrs.frozen
+class Round:
+    """One training of all the picks. A later round goes on from the weights of the earlier ones."""
+
+    seconds: float | None
+    epochs: float | None
+    finished: bool = False
 
 
 def search(
@@ -34,95 +40,69 @@ def search(
     *,
     preset: str | None = None,
     time: str | float | None = None,
+    device: str | None = None,
     ray: str | bool = True,
     workers: int | None = None,
     **options: Any,
 ) -> list[Model]:
-    """Searches architectures for the images in `data`, and returns the fine-tuned picks. The same call resumes.
+    """Searches architectures for the images in `data`, and returns the trained picks. The same call resumes.
 
     `data` is a name, a folder, an .npz file or a torch Dataset; a list of them gives an accuracy objective for each.
     `options` are the fields of `Settings`. `ray` is the address of a cluster, True for a private one, or False to work
-    in this process. `time`, `ray` and `workers` may change when a run resumes.
+    in this process. `time`, `device`, `ray` and `workers` may change when a run resumes, and a longer `time` than
+    before trains the picks of a finished run on.
     """
-    clock = Clock(math.inf if time is None else amount(time, "time", SECONDS))
+    clock, path = Clock(read_time(time)), Path(out).expanduser()
     options = (PRESETS[one_of(preset, "preset", PRESETS)] if preset else {}) | options
-    settings, path = Settings(**options), Path(out).expanduser()
-    strategy = options.get("strategy") or settings.strategy
     specs: Any = data if isinstance(data, list | tuple) else [data]
-    holds_run(path)
-    with locked(path), Workers(ray, workers, clock.seconds) as pool:
-        folder = _prepare(path, specs, settings, strategy, pool)
+    settings = read_settings(path, options, len(specs))
+    strategy = options.get("strategy") or settings.strategy
+    with locked(path), Workers(ray, workers, clock.seconds, read_device(device)) as pool:
+        folder, network = open_run(path, specs, settings, strategy, pool, clock.seconds)
+        folder = _lay_groundwork(folder, network, pool, clock)
         if not folder.picks.exists():
-            if settings.scorer == "supernet":
-                train_supernets(folder, pool, clock.after(SUPERNET_SHARE))
-            write_json(folder.picks, pick(explore(folder, strategy, pool, clock.after(SEARCH_SHARE))))
-        note = EXPECTED * (settings.scorer == "supernet" and folder.design.tasks[0].score_expected)
-        print(f"\n{front_table(read_journal(folder.journal))}\n{note}", flush=True)
-        ids = read_json(folder.picks, list[int])
-        models = train_models(folder, ids, settings.recipe, settings.epochs, pool, clock.after(1))
-    figures = {f"Trial {model.id}": draw(model.genotype) for model in models}
-    write_report(folder.journal, folder.report, figures=figures, title=f"Architecture search: {path.resolve().name}")
-    table = models_table(models, folder.design.metric, roles(folder))
-    print(f"\nThe picks, fine-tuned:\n{table}\n\nThe front and the picked cells: {folder.report}")
-    if clock.seconds < math.inf:
-        print(f"--time may have cut those epochs short. To train in full: cenas-nas finetune {path} --model best")
+            write_json(folder.picks, phases.explore(folder, strategy, pool, clock.after(SEARCH_SHARE)))
+        if isinstance(folder.design, CellDesign):
+            print(f"\n{front_table(read_journal(folder.journal))}\n{EXPECTED * (settings.scorer == 'supernet')}")
+        picks = read_json(folder.picks, list[int])
+        _train_a_round(folder, picks, pool, clock)
+        models = [completed(folder, model) for model in trained(folder)]
+        write_page(folder, models)
+    print(f"\n{models_table(folder, models)}\n\n{details(folder, models, roles(folder)['best'])}\n")
+    print(f"The report: {folder.report}")
+    print(f"To train them on, run the same command with {'' if time is None else 'a longer '}--time.")
     print(f"To ship one: cenas-nas export {path} --model best --to FOLDER")
-    return models
+    return [model for id in picks for model in models if model.id == id]
 
 
-def _prepare(path: Path, data: Sequence[DataSpec], settings: Settings, strategy: Any, workers: Workers) -> Folder:
-    """Everything that can be refused is refused here, before the run is recorded."""
-    if not data:
-        raise ValueError("data is an empty list. Give a name, a folder, an .npz file or a Dataset.")
-    if folder := Folder.open(path) if holds_run(path) else None:
-        folder.require_settings(settings)
-    surveys = [survey(open_source(spec), settings.image_size) for spec in data]
-    if folder:
-        folder.require_data([found.fingerprint for found in surveys])
-        print(f"Resuming the run in {path}")
-    else:
-        hardware = workers.hardware()
-        largest = MEANS[hardware.kind].image_side
-        descriptions = [describe(found, settings.image_size, largest, settings.mirror) for found in surveys]
-        design = Design.fit(settings, descriptions, hardware)
-        design.check(strategy)
-        folder = Folder.create(path, design)
-    print(folder.design, flush=True)
-    for index, (found, task) in enumerate(zip(surveys, folder.design.tasks, strict=True)):
-        store(found, task.data, folder.data(index))
+def _lay_groundwork(folder: Folder, network: ConvNet | None, workers: Workers, clock: Clock) -> Folder:
+    """What candidates inherit from, and how their images are augmented."""
+    design = folder.design
+    if isinstance(design, CellDesign):
+        if design.settings.scorer == "supernet" and not folder.picks.exists():
+            phases.train_supernets(folder, design, workers, clock.after(SUPERNET_SHARE))
+        return folder
+    if not design.mirror_settled:
+        folder = phases.settle_mirroring(folder, design, workers)
+        if folder.design.tasks[0].data.mirror:
+            print("Mirrored images seem to keep their class, so training mirrors them. --no-mirror forbids that.")
+    if network:
+        phases.fit_teacher(folder, network, workers, clock.after(TEACHER_SHARE))
     return folder
 
 
-def train_supernets(folder: Folder, workers: Workers, deadline: float = math.inf) -> None:
-    tasks, seed = list(enumerate(folder.design.tasks)), folder.design.settings.seed
-    jobs = [Job(folder.supernet(i), i, task.supernet_plan, task.supernet_recipe, seed) for i, task in tasks]
-    train_all(jobs, {(i, "train"): folder.images(i, "train") for i, _ in tasks}, workers, "Supernet", deadline)
-
-
-def scorer_setup(folder: Folder) -> partial[Panel]:
-    """Builds a run's scorer from what it carries, so each worker gets the weights and the images once."""
-    design, members = folder.design, []
-    for index, task in enumerate(design.tasks):
-        images = folder.images(index, "val").sample(task.score_images)
-        build: partial[Any] = partial(TrainingFreeScorer, images, task.supernet_plan)
-        if design.settings.scorer == "supernet":
-            weights, precision = folder.supernet(index).read_bytes(), design.hardware.precision
-            build = partial(
-                Scorer, weights, images, task.supernet_plan, precision, task.score_batch, task.score_expected
-            )
-        members.append((build, design.outcomes(task)))
-    return partial(Panel, members)
-
-
-def explore(folder: Folder, strategy: Any, workers: Workers, deadline: float = math.inf) -> Record:
-    """However short the time, it scores enough architectures to pick from."""
-    budget = folder.design.budget
-    with (
-        folder.design.optimizer(strategy, folder.journal) as opt,
-        workers.scorers(scorer_setup(folder), folder.design.hardware) as scorers,
-    ):
-        limit = max(deadline - monotonic(), 1e-3)
-        run(opt, scorers, budget=budget, time_limit=None if limit == math.inf else limit)
-        if len(opt.trials) < min(PICKS, budget):
-            run(opt, scorers, budget=min(PICKS, budget))
-    return opt
+def _train_a_round(folder: Folder, picks: Sequence[int], workers: Workers, clock: Clock) -> None:
+    """Finishes the last round, or begins another if there is more time than the last one had."""
+    design, seconds = folder.design, clock.seconds if clock.seconds < math.inf else None
+    rounds = read_json(folder.rounds, list[Round]) if folder.rounds.exists() else []
+    if not rounds or (rounds[-1].finished and (seconds or 0) > (rounds[-1].seconds or 0)):
+        rounds.append(Round(seconds, design.epochs(timed=bool(seconds))))
+        write_json(folder.rounds, rounds)
+    last = rounds[-1]
+    if last.seconds and not seconds and last.epochs != design.epochs(timed=False):  # they were meant to fill the time
+        clock = Clock(last.seconds)
+    phases.train_models(
+        folder, picks, design.settings.recipe, last.epochs, workers, clock.after(1), round=len(rounds) - 1
+    )
+    if not last.finished:
+        write_json(folder.rounds, [*rounds[:-1], attrs.evolve(last, finished=True)])

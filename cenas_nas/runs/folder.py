@@ -9,12 +9,14 @@ import attrs
 import msgspec
 from filelock import FileLock, Timeout
 
-from cenas_nas.data.prepared import Images, load
-from cenas_nas.runs.design import Design
-from cenas_nas.files import read_json, write_json
+from cenas_nas.data.prepared import Description, Images, load
+from cenas_nas.files import read_checkpoint, read_json, write_json
+from cenas_nas.runs.cell_design import CellDesign
+from cenas_nas.runs.ladder_design import LadderDesign
 from cenas_nas.runs.settings import Settings
+from cenas_nas.training.supplies import Supplies
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Version(msgspec.Struct):
@@ -22,7 +24,13 @@ class _Version(msgspec.Struct):
 
 
 class _Manifest(_Version):
-    design: Design
+    design: CellDesign | LadderDesign
+
+
+class _Format1(_Version):
+    """Its only space was that of cells, which it did not name."""
+
+    design: CellDesign
 
 
 @contextmanager
@@ -50,10 +58,10 @@ class Folder:
     """Each file appears whole or not at all, so the files present tell which phase a run is in."""
 
     path: Path
-    design: Design
+    design: CellDesign | LadderDesign
 
     @classmethod
-    def create(cls, path: Path, design: Design) -> Self:
+    def create(cls, path: Path, design: CellDesign | LadderDesign) -> Self:
         write_json(path / "run.json", _Manifest(FORMAT, design))
         return cls(path, design)
 
@@ -62,8 +70,11 @@ class Folder:
         manifest = path / "run.json"
         if not manifest.is_file():
             raise ValueError(f"{path} holds no run. Give the folder that `cenas-nas search --out` made.")
-        if (found := read_json(manifest, _Version).format) != FORMAT:
-            raise ValueError(f"{path} has format {found}, but this version of cenas reads format {FORMAT}.")
+        if (found := read_json(manifest, _Version).format) == 1:
+            design = read_json(manifest, _Format1).design
+            return cls(path, msgspec.structs.replace(design, settings=attrs.evolve(design.settings, space="cells")))
+        if found != FORMAT:
+            raise ValueError(f"{path} has format {found}, but this version of cenas reads formats 1 to {FORMAT}.")
         return cls(path, read_json(manifest, _Manifest).design)
 
     def require_settings(self, settings: Settings) -> None:
@@ -88,6 +99,14 @@ class Folder:
         return self.path / "picks.json"
 
     @property
+    def rounds(self) -> Path:
+        return self.path / "rounds.json"
+
+    @property
+    def teacher(self) -> Path:
+        return self.path / "teacher.pt"
+
+    @property
     def report(self) -> Path:
         return self.path / "report.html"
 
@@ -103,3 +122,28 @@ class Folder:
 
     def images(self, task: int, part: str) -> Images:
         return load(self.data(task), self.design.tasks[task].data, part)
+
+    def task(self, name: str | None) -> int:
+        """The number of a data set; by default, the first."""
+        names = [task.name for task in self.design.tasks]
+        if name is not None and name not in names:
+            raise ValueError(f"data must be one of {', '.join(names)}; got {name!r}.")
+        return 0 if name is None else names.index(name)
+
+    def description(self, name: str) -> Description:
+        return self.design.tasks[self.task(name)].data
+
+    def supplies(self, parts: Sequence[str], device: str | None = None) -> Supplies:
+        """These parts of the images, and the supernets or the teacher as far as they exist."""
+        tasks = range(len(self.design.tasks))
+        images = {(task, part): self.images(task, part) for task in tasks for part in parts}
+        supernets = {task: weights for task in tasks if (weights := _sound_bytes(self.supernet(task)))}
+        return Supplies(images, supernets, _sound_bytes(self.teacher), device)
+
+
+def _sound_bytes(checkpoint: Path) -> bytes | None:
+    """A damaged one is named here, and not in a worker."""
+    if not checkpoint.exists():
+        return None
+    read_checkpoint(checkpoint)
+    return checkpoint.read_bytes()

@@ -1,30 +1,11 @@
 """A convolutional network as plain data: all that is needed to build it, and to count its cost without building it."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import attrs
 
-
-class Shape(NamedTuple):
-    """Of one image or feature map."""
-
-    channels: int
-    height: int
-    width: int
-
-    @property
-    def area(self) -> int:
-        return self.height * self.width
-
-    @property
-    def size(self) -> int:
-        return self.channels * self.area
-
-    def through(self, channels: int, stride: int = 1) -> Shape:
-        """The shape after a padded layer."""
-        return Shape(channels, math.ceil(self.height / stride), math.ceil(self.width / stride))
+from cenas_nas.data.shape import Shape
 
 
 class Cost(NamedTuple):
@@ -46,6 +27,10 @@ class Conv:
     pool: int = 0  # the window of a max pooling of stride 2
     gate: int = 0  # the hidden channels of a squeeze-and-excite gate
 
+    def __str__(self) -> str:
+        kind = f"d{self.kernel}" if self.depthwise else f"{self.channels}" + f"k{self.kernel}" * (self.kernel > 1)
+        return kind + "s" * (self.stride > 1) + "p" * bool(self.pool) + "g" * bool(self.gate)
+
     def output(self, before: Shape) -> Shape:
         return before.through(self.channels, self.stride * (2 if self.pool else 1))
 
@@ -65,6 +50,10 @@ class Block:
     residual: bool = False
     shortcut: Conv | None = None
     activation: str = "none"
+    origin: int | None = None  # the block of the pretrained network whose weights it inherits
+
+    def __str__(self) -> str:
+        return ("+" if self.residual else "") + "-".join(map(str, self.convs))
 
 
 @attrs.frozen
@@ -75,6 +64,13 @@ class Blueprint:
     blocks: tuple[Block, ...]
     classes: int
     grid: int = 1
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self.blocks)) + f" {self.grid}×{self.grid}" * (self.grid > 1)
+
+    @property
+    def inherits(self) -> bool:
+        return self.blocks[0].origin is not None
 
     def layers(self) -> Iterator[tuple[Conv, Shape]]:
         """Each convolution, with the shape of its input."""
@@ -101,4 +97,10 @@ class Blueprint:
     @property
     def activations(self) -> int:
         """The numbers that the convolutions put out for one image."""
-        return sum(before.through(conv.channels, conv.stride).size for conv, before in self.layers())
+        return sum(conv.channels * before.through(1, conv.stride).area for conv, before in self.layers())
+
+
+def rounded(channels: float, multiple: int) -> int:
+    """To a multiple, or where there are fewer channels than that, to a multiple of four."""
+    step = multiple if channels >= multiple else min(multiple, 4)
+    return step * max(1, round(channels / step))

@@ -1,6 +1,5 @@
 """The torch network of a blueprint."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -44,7 +43,7 @@ class Unit(nn.Module):
             self.pool = nn.MaxPool2d(spec.pool, 2, spec.pool // 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.training and self.spec.pool == 2:  # the same function, with a quarter of the numbers to normalise
+        if self.norm.training and self.spec.pool == 2:  # the same function, with a quarter of the numbers to normalise
             return self.activation(self.norm(self.pool(self.conv(x))))
         return self.finish(self.norm(self.conv(x)))
 
@@ -60,7 +59,7 @@ class Section(nn.Module):
         widths = [inputs, *(conv.channels for conv in spec.convs)]
         self.residual = spec.residual
         self.shortcut = Unit(spec.shortcut, inputs) if spec.shortcut else nn.Identity()
-        self.units = nn.Sequential(*map(Unit, spec.convs, widths))
+        self.units = nn.Sequential(*map(Unit, spec.convs, widths, strict=False))
         self.activation = ACTIVATIONS[spec.activation](inplace=True)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -74,7 +73,7 @@ class ConvNet(nn.Module):
         super().__init__()
         widths = [blueprint.image.channels, *(block.convs[-1].channels for block in blueprint.blocks)]
         self.blueprint = blueprint
-        self.sections = nn.Sequential(*map(Section, blueprint.blocks, widths))
+        self.sections = nn.Sequential(*map(Section, blueprint.blocks, widths, strict=False))
         self.dropout = nn.Dropout(dropout)
         self.classifier = nn.Linear(widths[-1] * blueprint.grid**2, blueprint.classes)
 

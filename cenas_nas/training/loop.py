@@ -1,24 +1,25 @@
-"""The one training loop, for the supernet and for every other network."""
+"""The one training loop: for candidates, for the models that ship, and for the supernet."""
 
 import math
-import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from cenas_nas.data.feed import Feed, augment
+from cenas_nas.data.feed import Feed, augment, crop
 from cenas_nas.data.prepared import Images
-from cenas_nas.device import Hardware, current_device, seeded, synchronize
+from cenas_nas.device import Hardware, find_device, keep_freed_memory, out_of_memory, seeded, synchronize
 from cenas_nas.spaces.cells.cell import Genotype
 from cenas_nas.spaces.cells.supernet import Supernet
+from cenas_nas.spaces.convnet import ConvNet
+from cenas_nas.training.losses import Loss, Teaching
+from cenas_nas.training.metrics import outputs
+from cenas_nas.training.optimizers import make_optimizers
 from cenas_nas.training.recipes import Recipe
+from cenas_nas.training.replay import Replay
 
-STEPS_BEFORE_CAPTURE = 3
-STEPS_AHEAD = 8  # of the GPU, at most, so that the host's clock tells how far training has come
+CALIBRATION_BATCHES = 32  # at most, and at most a quarter of the steps that were trained
 
 
 class Trainer:
@@ -26,75 +27,110 @@ class Trainer:
 
     A step's images and random numbers depend only on the seed and the step's number, so a checkpoint resumes exactly.
     On CUDA, the step of a fixed network is captured once as a graph and then replayed. When memory runs out, the
-    images leave the GPU, and after that each batch is taken in more and more pieces.
+    images leave the GPU, then the graph is given up, and then each batch is taken in more and more pieces.
     """
 
     def __init__(
-        self, model: nn.Module, images: Images, recipe: Recipe, seed: int = 0, precision: str | None = None
+        self,
+        model: nn.Module,
+        images: Images,
+        recipe: Recipe,
+        seed: int = 0,
+        hardware: Hardware | None = None,
+        teaching: Teaching | None = None,
     ) -> None:
         if recipe.epochs is None or recipe.batch_size is None:
             raise ValueError("The recipe needs epochs and batch_size.")
-        self.device, self.dtype = current_device(), getattr(torch, precision or Hardware.here().precision)
-        self.model = model.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        self.feed, self.recipe, self.seed = Feed(images, self.device), recipe, seed
+        keep_freed_memory()
+        hardware = hardware or Hardware.here()
+        self.device, self.dtype = find_device(hardware.kind), getattr(torch, hardware.precision)
+        self.model, self.recipe, self.seed, self.teaching = model, recipe, seed, teaching
+        self.size = (model.blueprint.image if isinstance(model, ConvNet) else images.description.shape)[1:]
+        self.frozen = model.sections[: recipe.frozen] if isinstance(model, ConvNet) else nn.Sequential()
+        self.frozen.requires_grad_(False)
+        with seeded(seed):
+            self.loss = Loss(model, recipe, images.description, teaching)
+        self.loss.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.feed = Feed(images, self.device)
         self.batch_size = min(recipe.batch_size, len(images))
         self.steps_per_epoch = len(images) // self.batch_size
-        self.steps = math.ceil(recipe.epochs * self.steps_per_epoch)
+        self.steps = planned_steps(recipe, len(images))
         self.steps_done, self.progress, self.pieces = 0, 0.0, 1
         self.rate = torch.tensor(recipe.learning_rate, device=self.device)
-        self.optimizer = _optimizer(self.model, recipe, self.rate)
+        self.optimizers = make_optimizers(self.loss, recipe, self.rate)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
-        counts = torch.tensor(images.description.counts["train"], device=self.device)
-        self.class_weights = counts.sum() / (len(counts) * counts) if recipe.balanced else None
         self._order = -1, np.empty(0, dtype=int)
-        self._learn = self._fastest_step()
+        waits = self.scaler.is_enabled() and len(self.optimizers) > 1  # to learn whether Muon must skip the step
+        self._replay = (
+            Replay() if self.device.type == "cuda" and not waits and not isinstance(model, Supernet) else None
+        )
+        self._training_mode()
 
     @property
     def finished(self) -> bool:
         return self.progress >= 1
 
-    def train(self, finish_in: float = math.inf, pause_after: float = math.inf) -> None:
-        """Train to the end, or for `pause_after` seconds. The schedule is compressed to end in `finish_in` seconds."""
-        start, initial = time.monotonic(), self.progress
+    def train(self) -> None:
+        """To the end."""
         while not self.finished:
             self.step()
-            elapsed = time.monotonic() - start
-            self.progress = min(1, max(self.progress, initial + (1 - initial) * elapsed / max(finish_in, 1e-9)))
-            if elapsed >= pause_after:
-                break
-        synchronize()
+        synchronize(self.device)
 
-    def step(self) -> None:
+    def step(self, progress: float = 0) -> None:
+        """`progress` moves the schedule on further than one step does, to shorten it."""
         self.rate.fill_(self.recipe.rate(self.progress))
         while not self._try_step():
             self._do_less()
         self.steps_done += 1
-        self.progress = max(self.progress, self.steps_done / self.steps)
+        self.progress = min(1, max(self.progress, progress, self.steps_done / self.steps))
+        if self.finished:
+            self._recalibrate()
+
+    def logits(self, images: Images) -> Tensor:
+        """As the deployed model gives them. The images must have its input size."""
+        logits = outputs(self.model.eval(), images, self.device)
+        self._training_mode()
+        return logits
 
     def state_dict(self) -> dict[str, Any]:
         """The weights, and while training lasts all else that it needs to go on."""
         state: dict[str, Any] = {
             "model": self.model.state_dict(),
+            "loss": {name: value for name, value in self.loss.state_dict().items() if not name.startswith("model.")},
             "steps_done": self.steps_done,
             "progress": self.progress,
+            "epochs": round(self.steps_done / self.steps_per_epoch, 3),
         }
-        state["epochs"] = round(self.steps_done / self.steps_per_epoch, 3)
         if not self.finished:
-            state |= {"optimizer": self.optimizer.state_dict()["state"], "scaler": self.scaler.state_dict()}
+            state["scaler"] = self.scaler.state_dict()
+            state |= {name: optimizer.state_dict()["state"] for name, optimizer in self._named_optimizers()}
         return state
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_weights(self, state: dict[str, Any]) -> None:
+        """To train on from another training's end."""
         self.model.load_state_dict(state["model"])
+        self.loss.load_state_dict(state.get("loss", {}), strict=False)  # format 1 has none
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.load_weights(state)
         self.steps_done, self.progress = state["steps_done"], state["progress"]
         if not self.finished:
-            self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["optimizer"]})
-            for group in self.optimizer.param_groups:
-                group["lr"] = self.rate
+            for name, optimizer in self._named_optimizers():
+                optimizer.load_state_dict(optimizer.state_dict() | {"state": state[name]})
+                for group in optimizer.param_groups:
+                    group["lr"] = self.rate
             if state["scaler"]:
                 self.scaler.load_state_dict(state["scaler"])
 
-    def _indices(self) -> np.ndarray:
-        epoch, position = divmod(self.steps_done, self.steps_per_epoch)
+    def _named_optimizers(self) -> zip[tuple[str, torch.optim.Optimizer]]:
+        return zip(("optimizer", "muon"), self.optimizers, strict=False)
+
+    def _training_mode(self) -> None:
+        self.loss.train()
+        self.frozen.eval()
+
+    def _indices(self, step: int) -> np.ndarray:
+        epoch, position = divmod(step, self.steps_per_epoch)
         if self._order[0] != epoch:
             self._order = epoch, np.random.default_rng((self.seed, 0, epoch)).permutation(len(self.feed.images))
         return self._order[1][position * self.batch_size :][: self.batch_size]
@@ -104,72 +140,58 @@ class Trainer:
             with seeded(self.seed, 1, self.steps_done) as rng:
                 if isinstance(self.model, Supernet):
                     self.model.genotype = Genotype.random(rng)
-                self._learn(*self.feed.batch(self._indices()))
-        except torch.OutOfMemoryError:
-            if self.feed.resident is None and self.batch_size < 4 * self.pieces:  # batch norm needs two images
+                indices = self._indices(self.steps_done)
+                pixels, labels = self.feed.batch(indices)
+                taught = [self.feed.send(rows[indices]) for rows in self.teaching or ()]
+                batch = crop(pixels, self.size, self.recipe.zoom, rng), labels, *taught
+                if self._replay:
+                    self._replay(self._descend, *batch)
+                else:
+                    self._descend(*batch)
+        except RuntimeError as error:
+            can_do_less = self.feed.resident is not None or self._replay or self.batch_size >= 4 * self.pieces
+            if not (out_of_memory(error) and can_do_less):  # a piece needs two images, for batch norm
                 raise
             return False
         return True
 
     def _do_less(self) -> None:
-        if not self.feed.evict():
+        if self.feed.evict():
+            self._replay = self._replay and Replay()
+        elif self._replay:
+            self._replay = None
+        else:
             self.pieces *= 2
-        self.optimizer.zero_grad()
-        self._learn = self._fastest_step()
+        self.loss.zero_grad()
         torch.cuda.empty_cache()
 
-    def _fastest_step(self) -> Callable[[Tensor, Tensor], None]:
-        fixed = self.device.type == "cuda" and not isinstance(self.model, Supernet)
-        return _Replayed(self._descend) if fixed else self._descend
-
-    def _descend(self, pixels: Tensor, labels: Tensor) -> None:
-        self.optimizer.zero_grad()
+    def _descend(self, pixels: Tensor, *targets: Tensor) -> None:
+        for optimizer in self.optimizers:
+            optimizer.zero_grad()
         inputs = self.feed.normalise(augment(pixels, self.recipe.shift, self.feed.images.description.mirror))
-        for x, y in zip(inputs.tensor_split(self.pieces), labels.tensor_split(self.pieces), strict=True):
+        for piece in zip(*(each.tensor_split(self.pieces) for each in (inputs, *targets)), strict=True):
             with torch.autocast(self.device.type, self.dtype, self.dtype != torch.float32, cache_enabled=False):
-                losses = F.cross_entropy(
-                    self.model(x), y, reduction="none", label_smoothing=self.recipe.label_smoothing
-                )
-            if self.class_weights is not None:
-                losses = losses * self.class_weights[y]
-            self.scaler.scale(losses.sum() / len(labels)).backward()
-        self.scaler.step(self.optimizer)
+                loss = self.loss(*piece)
+            self.scaler.scale(loss / len(inputs)).backward()
+        for optimizer in self.optimizers:
+            self.scaler.step(optimizer)
         self.scaler.update()
 
+    @torch.no_grad()
+    def _recalibrate(self) -> None:
+        """Batch norm gets the statistics of the final weights, on images that are not augmented, in float32."""
+        if isinstance(self.model, Supernet):
+            return
+        norms = [m for m in self.model.modules() if isinstance(m, nn.BatchNorm2d) and m.training]
+        self.model.eval()
+        for norm in norms:
+            norm.train().reset_running_stats()
+            norm.momentum = None  # which makes a plain mean
+        for step in range(min(CALIBRATION_BATCHES, self.steps_per_epoch, 1 + self.steps_done // 4)):
+            pixels = crop(self.feed.batch(self._indices(step))[0], self.size)
+            for inputs in self.feed.normalise(pixels).tensor_split(self.pieces):
+                self.model(inputs)
 
-def _optimizer(model: nn.Module, recipe: Recipe, rate: Tensor) -> torch.optim.Optimizer:
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(model.parameters(), rate, momentum=0.9, weight_decay=recipe.weight_decay, fused=True)
-    groups = [
-        {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": recipe.weight_decay},
-        {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True, capturable=rate.is_cuda)
 
-
-class _Replayed:
-    """A step that is run a few times, then captured as a CUDA graph, which launches all of its kernels in one call."""
-
-    def __init__(self, step: Callable[[Tensor, Tensor], None]) -> None:
-        self.step, self.calls = step, 0
-        self.stream, self.graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        self.done = [torch.cuda.Event() for _ in range(STEPS_AHEAD)]
-
-    def __call__(self, pixels: Tensor, labels: Tensor) -> None:
-        if self.calls < STEPS_BEFORE_CAPTURE:
-            self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
-                self.step(pixels, labels)
-            torch.cuda.current_stream().wait_stream(self.stream)
-        else:
-            if self.calls == STEPS_BEFORE_CAPTURE:
-                self.pixels, self.labels = pixels.clone(), labels.clone()
-                with torch.cuda.graph(self.graph, stream=self.stream):
-                    self.step(self.pixels, self.labels)
-            oldest = self.done[self.calls % STEPS_AHEAD]
-            oldest.synchronize()  # never drains the GPU, which still has the later steps queued
-            self.pixels.copy_(pixels)
-            self.labels.copy_(labels)
-            self.graph.replay()
-            oldest.record()
-        self.calls += 1
+def planned_steps(recipe: Recipe, images: int) -> int:
+    return math.ceil((recipe.epochs or 0) * (images // min(recipe.batch_size or 1, images)))

@@ -1,5 +1,9 @@
 """How well a model classifies a set of images."""
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
 import numpy as np
 import torch
 from scipy.special import softmax
@@ -7,7 +11,10 @@ from torch import Tensor, nn
 
 from cenas_nas.data.feed import Feed
 from cenas_nas.data.prepared import Images
-from cenas_nas.device import current_device
+from cenas_nas.device import out_of_memory
+from cenas_nas.shipping.confusion import Confusion
+
+BATCH_PIXELS = 2**18
 
 
 def accuracies(logits: Tensor, labels: np.ndarray, expected: bool = False) -> dict[str, float]:
@@ -17,7 +24,7 @@ def accuracies(logits: Tensor, labels: np.ndarray, expected: bool = False) -> di
     """
     scores = logits.float().cpu().numpy()
     ranks = scores.shape[1] - (scores < np.take_along_axis(scores, labels[:, None], 1)).sum(1)
-    credit = np.nan_to_num(softmax(scores, 1)[np.arange(len(labels)), labels]) if expected else ranks == 1
+    credit = true_class_probability(logits, labels) if expected else ranks == 1
     right, images = np.bincount(labels, credit), np.bincount(labels)
     return {
         "accuracy": float(right.sum() / len(labels)),
@@ -26,15 +33,26 @@ def accuracies(logits: Tensor, labels: np.ndarray, expected: bool = False) -> di
     }
 
 
+def true_class_probability(logits: Tensor, labels: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(softmax(logits.float().cpu().numpy(), 1)[np.arange(len(labels)), labels])
+
+
 @torch.no_grad()
-def assess(model: nn.Module, images: Images) -> dict[str, float]:
-    """The accuracies of a trained model as it is deployed: in float32, with its own batch statistics."""
-    feed = Feed(images, current_device())
-    batch_size = max(1, 2**18 // images.description.shape.area)
-    model.to(feed.device).eval()
+def outputs(model: Callable[[Tensor], Tensor], images: Images, device: torch.device) -> Tensor:
+    """For every image, in float32 as when it is deployed. The model must be on the device, in evaluation mode."""
+    feed = Feed(images, device)
+    batch_size = max(1, BATCH_PIXELS // images.description.shape.area)
     while True:
         try:
-            return accuracies(torch.cat([model(x) for x, _ in feed.in_order(batch_size)]), images.labels)
-        except torch.OutOfMemoryError:
-            if not feed.evict() and not (batch_size := batch_size // 2):
+            return torch.cat([model(x) for x, _ in feed.in_order(batch_size)]).cpu()
+        except RuntimeError as error:
+            if not out_of_memory(error) or not (feed.evict() or (batch_size := batch_size // 2)):
                 raise
+
+
+def assess(model: nn.Module, parts: Mapping[str, Images], device: torch.device) -> dict[str, Any]:
+    """The accuracies on each part, and under "confusion" its matrix, as plain data."""
+    logits = {name: outputs(model.to(device).eval(), images, device) for name, images in parts.items()}
+    matrices = {name: Confusion.of(logits[name].numpy(), images.labels) for name, images in parts.items()}
+    scores = {name: accuracies(logits[name], images.labels) for name, images in parts.items()}
+    return scores | {"confusion": msgspec.json.decode(msgspec.json.encode(matrices))}

@@ -5,6 +5,7 @@ import torch
 from cenas_nas import search
 from cenas_nas.data.prepared import describe, load, store, survey
 from cenas_nas.data.sources import open_source
+from cenas_nas.device import seeded
 
 TINY = {"width": 4, "depth": 3, "stride": 2, "supernet_epochs": 1, "epochs": 2, "budget": 12}
 
@@ -39,3 +40,19 @@ def finished(tmp_path_factory):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def calibrated():
+    """Makes a timm network with random weights, and the batch statistics that keep its activations alive."""
+    import timm
+
+    def make(name, **options):
+        with seeded(0), torch.no_grad():
+            model = timm.create_model(name, **options)
+            for norm in (module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)):
+                norm.momentum, norm.weight.data = 1, torch.rand_like(norm.weight) + 0.5
+            model(torch.randn(8, 3, 64, 64))
+        return model.eval()
+
+    return make

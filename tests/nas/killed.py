@@ -12,15 +12,15 @@ from pathlib import Path
 import torch
 
 from cenas_nas import search
-from cenas_nas.scoring.scorers import Scorer
-from cenas_nas.training.loop import Trainer
+from cenas_nas.runs import jobs
+from cenas_nas.scoring.cells import SupernetScorer
 
 for late in ("sklearn.datasets", "sklearn.svm", "torch._dynamo"):  # or each life would import them anew
     __import__(late)
 out, options, log = Path(sys.argv[1]), json.loads(sys.argv[2]), sys.stdout
 sys.stdout = sys.stderr
 torch.set_num_threads(1)
-replace, score, done = Path.replace, Scorer.__call__, []
+replace, score, done = Path.replace, SupernetScorer.__call__, []
 
 
 def note(what, fatal):
@@ -40,12 +40,11 @@ def score_seven(scorer, params):
     return score(scorer, params)
 
 
-def train_a_slice(trainer, *_):
-    for _ in range(min(trainer.steps // 2 + 1, trainer.steps - trainer.steps_done)):
-        trainer.step()
+def in_two_turns(pace, progress, share_left):
+    return 0.51, 0
 
 
-Path.replace, Scorer.__call__, Trainer.train = replace_once, score_seven, train_a_slice
+Path.replace, SupernetScorer.__call__, jobs._Pace.next_turn = replace_once, score_seven, in_two_turns
 while child := os.fork():
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     print(file=log, flush=True)

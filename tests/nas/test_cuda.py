@@ -5,11 +5,11 @@ import gc
 import pytest
 import torch
 
-from cenas_nas import DARTS_V2, Genotype, Network, Plan
+from cenas_nas import DARTS_V2, Genotype, Network, Plan, search
 from cenas_nas.data.prepared import Images
-from cenas_nas.device import seeded
+from cenas_nas.device import Hardware, seeded
 from cenas_nas.files import pack, unpack
-from cenas_nas.scoring.scorers import Scorer
+from cenas_nas.scoring.cells import SupernetScorer
 from cenas_nas.spaces.cells.supernet import Supernet
 from cenas_nas.training.loop import Trainer
 from cenas_nas.training.metrics import assess
@@ -28,14 +28,14 @@ def network(plan=PLAN, recipe=RECIPE):
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 @pytest.mark.parametrize("recipe", [RECIPE, RECIPES["paper"]])
 def test_a_captured_step_learns_and_resumes(digits, precision, recipe):
-    first = Trainer(network(recipe=recipe), digits["train"], recipe, precision=precision)
+    first = Trainer(network(recipe=recipe), digits["train"], recipe, hardware=Hardware("cuda", "", precision))
     for _ in range(20):
         first.step()
     assert first.feed.resident.is_cuda
-    second = Trainer(network(recipe=recipe), digits["train"], recipe, precision=precision)
+    second = Trainer(network(recipe=recipe), digits["train"], recipe, hardware=Hardware("cuda", "", precision))
     second.load_state_dict(unpack(pack(first.state_dict())))
     second.train()
-    assert assess(second.model, digits["test"])["accuracy"] > 0.93
+    assert assess(second.model, digits, second.device)["test"]["accuracy"] > 0.93
 
 
 def test_a_captured_step_follows_the_learning_rate(digits):
@@ -85,7 +85,12 @@ def test_training_goes_on_when_memory_runs_out(digits):
 def test_a_score_does_not_depend_on_what_else_was_scored(digits, rng):
     trainer = Trainer(Supernet(PLAN), digits["train"], Recipe(epochs=2, batch_size=64))
     trainer.train()
-    first, second = (Scorer(pack(trainer.state_dict()), digits["val"], PLAN, "bfloat16", 100) for _ in range(2))
+    first, second = (SupernetScorer(pack(trainer.state_dict()), digits["val"], PLAN, "bfloat16", 100) for _ in range(2))
     second.feed.evict()
     candidates = [Genotype.random(rng).to_params() for _ in range(10)]
     assert [first(params) for params in candidates] == [second(params) for params in candidates[::-1]][::-1]
+
+
+def test_a_whole_search(tmp_path):
+    models = search("digits", tmp_path, device="cuda", ray=False, budget=10, epochs=10)
+    assert max(model.test["accuracy"] for model in models) > 0.95

@@ -9,7 +9,7 @@ from torch import nn
 
 from cenas_core import Optimizer
 from cenas_nas import DARTS_V2, OPERATIONS, Genotype, Network, Plan, canonical, count, search_space
-from cenas_nas.runs.sizing import TYPICAL
+from cenas_nas.runs.skeleton import TYPICAL
 from cenas_nas.spaces.cells.drawing import draw
 from cenas_nas.spaces.cells.ops import BUILDERS
 from cenas_nas.spaces.cells.supernet import Supernet

@@ -1,4 +1,4 @@
-"""The three commands, from images to files that run without cenas."""
+"""The commands on a search of cells, from images to files that run without cenas."""
 
 import json
 import pickle
@@ -17,11 +17,9 @@ from PIL import Image
 from cenas_core import read_journal
 from cenas_nas import Genotype, Settings, count, export, finetune, search
 from cenas_nas.commands.cli import _parser, main
-from cenas_nas.commands.search import scorer_setup
 from cenas_nas.data.feed import Feed
 from cenas_nas.runs.folder import Folder, locked
 from cenas_nas.runs.models import find, resolve
-from cenas_nas.scoring import latency
 
 HERE = Path(__file__).parent
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="sums on a GPU have no fixed order")
@@ -70,9 +68,9 @@ def test_the_same_command_again_only_prints(run, finished, tiny, capsys):
     before = contents(run / "models")
     assert main(["search", "--data", "digits", "--out", str(run), "--no-ray", *flags(tiny)]) == 0
     printed = capsys.readouterr().out
-    assert all(f"{m.test['accuracy']:.2%}" in printed and f"{m.params:,}" in printed for m in finished[1])
+    assert all(f"{m.test['accuracy']:.1%}" in printed and f"{m.params:,}" in printed for m in finished[1])
     assert "width 4, 3 cells" in printed
-    assert f"{read_journal(run / 'search.jsonl').front()[0].values['macs']:,.0f}" in printed.split("The picks")[0]
+    assert f"{read_journal(run / 'search.jsonl').front()[0].values['macs']:,.0f}" in printed.split("95% interval")[0]
     assert contents(run / "models") == before
 
 
@@ -94,23 +92,12 @@ def test_ray_workers_give_the_scores_and_models_of_this_process(shared_ray, run,
 
     (run / "search.jsonl").unlink()
     (run / "picks.json").unlink()
+    (run / "rounds.json").unlink()
     shutil.rmtree(run / "models")
     models = search("digits", run, ray=ray.get_runtime_context().gcs_address, workers=2, **tiny)
     there, here = ([trial.values for trial in read_journal(f / "search.jsonl").trials] for f in (run, finished[0]))
     assert there == here
     assert results(models) == results(finished[1])
-
-
-def test_a_run_that_began_by_counting_right_answers_goes_on_so(run):
-    def right_answers():
-        folder = Folder.open(run)
-        params = read_journal(folder.journal).trials[0].params
-        return scorer_setup(folder)()(params)["accuracy"] * folder.design.tasks[0].score_images
-
-    expected, manifest = right_answers(), json.loads((run / "run.json").read_text())
-    del manifest["design"]["tasks"][0]["score_expected"]
-    (run / "run.json").write_text(json.dumps(manifest))
-    assert right_answers() == pytest.approx(round(right_answers())) != expected
 
 
 def test_other_settings_and_data_are_refused(run, tiny, tmp_path, rng):
@@ -129,8 +116,8 @@ def test_a_folder_that_is_not_ours_or_is_in_use_is_refused(run, tiny):
         search("digits", run, **tiny)
     with pytest.raises(ValueError, match="holds no run"):
         finetune(run / "models")
-    (run / "run.json").write_text('{"format": 2}')
-    with pytest.raises(ValueError, match="has format 2"):
+    (run / "run.json").write_text('{"format": 3}')
+    with pytest.raises(ValueError, match="has format 3"):
         finetune(run)
 
 
@@ -146,6 +133,12 @@ def test_a_checkpoint_that_holds_more_than_weights_is_refused(run, finished, tmp
     [
         (["--strategy", "cenass"], "cenas"),
         (["--strategy", "cmaes"], "CMA"),
+        (["--device", "tpu"], "device must be"),
+        (["--space", "stages", "--width", "4"], "belongs to the space cells"),
+        (["--max-params", "50"], "No network meets the limits"),
+        (["--max-ram", "100"], "No network meets the limits"),
+        (["--pretrained", "mobilenet9"], "a timm name"),
+        (["--pretrained", "missing.safetensors"], "missing.safetensors"),
         (["--time", "soon"], "time must be"),
         (["--data", "missing"], "'missing' is not a folder"),
         (["--workers", "2", "--no-ray"], "need Ray"),
@@ -169,13 +162,16 @@ def test_finetune_completes_what_a_time_limit_cut_short(run):
     assert short.epochs < full.epochs == 1
 
 
-def test_several_data_sets_latency_and_limits(tmp_path, rng, tiny, monkeypatch):
-    monkeypatch.setattr(latency, "ROUNDS", 1)
-    data, options = [stripes(tmp_path / f"{name}.npz", rng) for name in "ab"], tiny | {"max_params": 3000}
+def test_several_data_sets_latency_and_limits(tmp_path, rng, tiny):
+    data, options = (
+        [stripes(tmp_path / f"{name}.npz", rng) for name in "ab"],
+        tiny | {"max_params": 3000, "max_size": "18kB"},
+    )
     models = search(data, tmp_path / "run", ray=False, objectives="balanced_accuracy,latency", **options)
     record = read_journal(tmp_path / "run" / "search.jsonl")
     assert list(record.problem.objectives) == ["balanced_accuracy_a", "balanced_accuracy_b", "latency"]
     assert max(trial.values["params"] for trial in record.trials) <= 3000
+    assert max(model.size for model in models) <= 18_000
     assert [model.data for model in models] == ["a", "b"] * 3
     assert find(Folder.open(tmp_path / "run"), "knee", "b")[0] == models[1]
 
@@ -189,12 +185,11 @@ def test_the_training_free_search_needs_no_supernet(tmp_path, rng, tiny):
 
 
 def test_scores_never_see_the_test_images(run, finished, tiny):
-    from cenas_nas.commands.search import scorer_setup
-
     for path in run.glob("data-0/test-*"):
         path.unlink()
     trial = read_journal(run / "search.jsonl").trials[5]
-    assert scorer_setup(Folder.open(run))()(trial.params) == {"accuracy": trial.values["accuracy"]}
+    folder = Folder.open(run)
+    assert folder.design.scorer(folder.supplies(["val"]))()(trial.params) == {"accuracy": trial.values["accuracy"]}
 
 
 def test_finetune_trains_any_trial_and_keeps_the_better_training(run, finished):

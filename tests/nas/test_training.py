@@ -9,15 +9,17 @@ from sklearn import metrics
 from cenas_nas import DARTS_V2, OPERATIONS, Genotype, Network, Plan
 from cenas_nas.data.feed import Feed
 from cenas_nas.data.prepared import Images
-from cenas_nas.device import current_device, seeded
+from cenas_nas.device import find_device, seeded
 from cenas_nas.files import pack, unpack
-from cenas_nas.scoring import latency
-from cenas_nas.scoring import scorers as scoring
-from cenas_nas.scoring.scorers import Scorer, TrainingFreeScorer
-from cenas_nas.spaces.cells.supernet import Supernet, starting_network
+from cenas_nas.scoring import cells as scoring
+from cenas_nas.scoring import latency_table
+from cenas_nas.scoring.cells import SupernetScorer, TrainingFreeScorer
+from cenas_nas.spaces.architecture import Cells
+from cenas_nas.spaces.cells.supernet import Supernet
 from cenas_nas.training.loop import Trainer
 from cenas_nas.training.metrics import accuracies, assess
 from cenas_nas.training.recipes import RECIPES, Recipe
+from cenas_nas.training.supplies import Supplies
 
 PLAN = Plan((1, 8, 8), 10, 4, 3, 2)
 RECIPE = Recipe(epochs=2, batch_size=64)
@@ -43,8 +45,8 @@ def test_a_network_learns_and_its_accuracies_are_those_of_scikit_learn(digits):
     uneven = Images(
         *(a[(test.labels > 4) | (np.arange(len(test)) % 4 == 0)] for a in (test.pixels, test.labels)), test.description
     )
-    scores = assess(training.model, uneven)
-    logits = training.model(next(Feed(uneven, current_device()).in_order(1000))[0]).detach().cpu().numpy()
+    scores = assess(training.model, {"test": uneven}, find_device())["test"]
+    logits = training.model(next(Feed(uneven, find_device()).in_order(1000))[0]).detach().cpu().numpy()
     assert scores == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(uneven.labels, logits.argmax(1)),
@@ -65,7 +67,7 @@ def test_the_expected_accuracy_is_the_mean_probability_of_the_true_class():
 def test_a_broken_network_scores_nothing(digits):
     network = Network(DARTS_V2, PLAN)
     network.classifier[1].bias.data.fill_(torch.nan)
-    assert assess(network, digits["val"]) == {"accuracy": 0, "top5": 0, "balanced_accuracy": 0}
+    assert assess(network, digits, find_device())["val"] == {"accuracy": 0, "top5": 0, "balanced_accuracy": 0}
 
 
 @on_cpu
@@ -84,16 +86,9 @@ def test_resuming_changes_nothing(digits, recipe, supernet):
 
 def test_paths_are_drawn_uniformly(digits):
     training, drawn = trainer(digits["train"], attrs.evolve(RECIPE, epochs=25), supernet=True), []
-    training._learn = lambda *_: drawn.extend(edge.operation for edge in training.model.genotype.normal)
+    training._descend = lambda *_: drawn.extend(edge.operation for edge in training.model.genotype.normal)
     training.train()
     assert [drawn.count(operation) / len(drawn) for operation in OPERATIONS] == pytest.approx([1 / 8] * 8, abs=0.02)
-
-
-def test_a_deadline_shortens_the_whole_schedule(digits):
-    training = trainer(digits["train"], attrs.evolve(RECIPE, epochs=1e6))
-    training.train(finish_in=0.5)
-    assert training.finished
-    assert training.state_dict()["epochs"] < 100
 
 
 def test_the_schedule():
@@ -110,13 +105,13 @@ def test_training_takes_smaller_pieces_when_memory_runs_out(digits):
 
     training.model.register_forward_pre_hook(small_memory)
     training.train()
-    assert sizes[-10:] == [64, 32, *[16] * 8]
+    assert sizes[:10] == [64, 32, *[16] * 8]
 
 
 def test_twin_edges_inherit_one_set_of_weights_but_learn_apart(digits, checkpoint):
     twins = [(0, "dil_conv_3x3")] * 8
-    with seeded(0):
-        network = starting_network(Genotype(twins, twins), PLAN, RECIPE, checkpoint)
+    supplies = Supplies({(0, "train"): digits["train"]}, {0: checkpoint})
+    network = supplies.trainer(Cells(Genotype(twins, twins), PLAN), 0, RECIPE, 0).model
     first, second = (network.cells[0].operations[slot].depthwise.weight for slot in "01")
     assert torch.cosine_similarity(first.flatten(), second.flatten(), dim=0) > 0.99
     Trainer(network, digits["train"], attrs.evolve(RECIPE, epochs=0.2)).train()
@@ -124,7 +119,7 @@ def test_twin_edges_inherit_one_set_of_weights_but_learn_apart(digits, checkpoin
 
 
 def test_a_score_depends_on_the_candidate_alone(digits, checkpoint, rng):
-    first, second = (Scorer(checkpoint, digits["val"], PLAN, "bfloat16", 100) for _ in range(2))
+    first, second = (SupernetScorer(checkpoint, digits["val"], PLAN, "bfloat16", 100) for _ in range(2))
     second.memo.room = 50_000
     parent = Genotype.random(rng).to_params()
     candidates = [parent | {name: operation} for name in list(parent)[1::4] for operation in OPERATIONS[4:5]]
@@ -141,8 +136,8 @@ def test_a_score_depends_on_the_candidate_alone(digits, checkpoint, rng):
 def test_the_scorer_computes_what_the_inherited_network_does(digits, plan, rng, monkeypatch):
     training, images = Trainer(Supernet(plan), digits["train"], attrs.evolve(RECIPE, epochs=0.2)), digits["val"]
     training.train()
-    scorer = Scorer(pack(training.state_dict()), images, plan, "float32", 100)
-    monkeypatch.setattr(scoring, "accuracies", lambda logits, *_: logits.cpu())
+    scorer = SupernetScorer(pack(training.state_dict()), images, plan, "float32", 100)
+    monkeypatch.setattr(scoring, "accuracies", lambda logits, *_, **__: logits.cpu())
     inputs = next(Feed(images, torch.device("cpu")).in_order(1000))[0]
     first, second = Genotype.random(rng), Genotype.random(rng)
     for genotype in first, second, Genotype(first.normal, second.reduce), DARTS_V2:
@@ -161,7 +156,7 @@ def keep_first_statistics(norm, inputs):
 
 
 def test_scoring_waits_for_memory_and_gives_the_same_score(digits, checkpoint, monkeypatch):
-    scorer, shortages = Scorer(checkpoint, digits["val"], PLAN, "float32", 100), [1, 2, 3]
+    scorer, shortages = SupernetScorer(checkpoint, digits["val"], PLAN, "float32", 100), [1, 2, 3]
     expected = scorer(DARTS_V2.to_params())
     monkeypatch.setattr(scoring, "WAITS", (0, 0, 0))
 
@@ -186,11 +181,6 @@ def test_the_latency_table_adds_up(monkeypatch, rng):
         plain = [sum(OPERATIONS.index(op) for _, op in g.normal * 3 + g.reduce) for g in genotypes]
         return [7 + a + b for a, b in zip(strided, plain, strict=True)]
 
-    monkeypatch.setattr(latency, "measure", times)
-    table, genotypes = latency.measure_table(PLAN, "cpu"), [Genotype.random(rng) for _ in range(10)]
-    assert [latency.estimate(genotype, table) for genotype in genotypes] == times(genotypes)
-
-
-def test_more_layers_take_longer():
-    empty, full = latency.measure([Genotype.uniform("none"), Genotype.uniform("sep_conv_5x5")], PLAN, "cpu")
-    assert 0 < empty < full
+    monkeypatch.setattr(latency_table, "latencies", lambda cells, *_, **__: times([each.genotype for each in cells]))
+    table, genotypes = latency_table.measure_table(PLAN, None, "cpu"), [Genotype.random(rng) for _ in range(10)]
+    assert [latency_table.estimate(genotype, table) for genotype in genotypes] == times(genotypes)

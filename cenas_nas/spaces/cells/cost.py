@@ -2,17 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
+from cenas_nas.data.shape import Shape
+from cenas_nas.spaces.blueprint import Cost
 from cenas_nas.spaces.cells.cell import Genotype
-from cenas_nas.spaces.cells.plan import Plan, Shape
-
-
-class Cost(NamedTuple):
-    """`macs` counts the convolutions and the linear layer, for one image."""
-
-    params: int
-    macs: int
+from cenas_nas.spaces.cells.plan import Plan
 
 
 def count(genotype: Genotype, plan: Plan) -> Cost:

@@ -1,32 +1,16 @@
 """The outer skeleton that cells are stacked in, as shapes alone. Networks and their costs are both read from it."""
 
-import math
 from functools import cached_property
 from typing import NamedTuple
 
 import attrs
 from attrs.validators import ge, in_
 
+from cenas_nas.data.shape import Shape
 from cenas_nas.spaces.cells.cell import NODES
 
 SKELETONS = ("dense", "darts")
 STRIDES = (1, 2, 4, 8)
-
-
-class Shape(NamedTuple):
-    """Of one image or feature map."""
-
-    channels: int
-    height: int
-    width: int
-
-    @property
-    def area(self) -> int:
-        return self.height * self.width
-
-    def through(self, channels: int, stride: int = 1) -> Shape:
-        """The shape after a padded layer."""
-        return Shape(channels, math.ceil(self.height / stride), math.ceil(self.width / stride))
 
 
 class Stage(NamedTuple):

@@ -9,9 +9,6 @@ from cenas_nas.files import unpack
 from cenas_nas.spaces.cells.cell import OPERATIONS, TARGETS, Edge, Genotype
 from cenas_nas.spaces.cells.network import Network, Skeleton
 from cenas_nas.spaces.cells.plan import Plan, Stage
-from cenas_nas.training.recipes import Recipe
-
-JITTER = 0.05  # of inherited weights, relative
 
 
 def _by_edge(stage: Stage, slot: int, edge: Edge) -> str:
@@ -53,13 +50,3 @@ class Supernet(Skeleton):
         for name, parameter in network.named_parameters():
             parameter.detach().copy_(weights[name].detach())
         return network
-
-
-def starting_network(genotype: Genotype, plan: Plan, recipe: Recipe, supernet: bytes | None) -> Network:
-    """A network to train, with the weights of a supernet's checkpoint if one is given."""
-    network = Network(genotype, plan, recipe.dropout, recipe.drop_connect)
-    if supernet:
-        for parameter in Supernet.load(plan, supernet).bequeath(network).cells.parameters():
-            # Two equal edges of one node inherit the same weights, and would get the same gradients for ever.
-            parameter.detach().mul_(1 + JITTER * torch.randn_like(parameter))
-    return network

@@ -1,16 +1,90 @@
 """A timm network as a `ConvNet`, so that nothing after this needs timm."""
 
+import hashlib
+import json
+import logging
+import pickle
 from collections.abc import Iterable
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import attrs
 import torch
 from torch import nn
 
-from cenas_nas.spaces.blueprint import Block, Blueprint, Conv, Shape
+from cenas_nas.data.prepared import Description
+from cenas_nas.data.shape import Shape
+from cenas_nas.spaces.blueprint import Block, Blueprint, Conv
 from cenas_nas.spaces.convnet import ACTIVATIONS, ConvNet, Unit
 
 FAMILIES = "MobileNetV2 and V3, LCNet, MnasNet, EfficientNet and ResNet"
+DEFAULT = "mobilenetv3_small_100.lamb_in1k"
+RECOGNISED = ("mobilenetv3_small_100", "mobilenetv3_small_050", "mobilenetv3_large_100", "resnet18", "resnet50")
+SUFFIXES = (".safetensors", ".pt", ".pth", ".bin")
+
+
+class Unreachable(ValueError):
+    """Weights that could not be downloaded."""
+
+
+class Pretrained(NamedTuple):
+    model: Any  # timm's
+    source: str  # for the model card
+
+
+def load(name: str) -> Pretrained:
+    """By timm's name, which downloads it, or from a file of weights."""
+    import timm  # slow to import, and no worker needs it
+
+    path = Path(name).expanduser()
+    if path.is_file() or path.suffix in SUFFIXES:
+        return _from_file(timm, path)
+    name = name.removeprefix("timm/")
+    if name not in timm.list_pretrained() + timm.list_models():
+        raise ValueError(f"pretrained must be none, a file or a timm name such as {DEFAULT}; got {name!r}.")
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it reports each of its retries
+    try:
+        model = timm.create_model(name, pretrained=True)
+    except Exception as error:  # the hub's client, its HTTP library and timm each have their own kinds
+        raise Unreachable(f"Could not download {name} ({type(error).__name__}).") from error
+    card = model.pretrained_cfg
+    return Pretrained(model, f"timm/{card['architecture']}.{card['tag']}, licence {card.get('license', 'unknown')}")
+
+
+def _from_file(timm: Any, path: Path) -> Pretrained:
+    """The architecture is named by a config.json beside the file, or by the file's name, or is a common one."""
+    from safetensors import SafetensorError
+
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()
+    try:
+        weights = timm.models.load_state_dict(str(path), weights_only=True)
+    except (RuntimeError, EOFError, KeyError, SafetensorError, pickle.UnpicklingError) as error:
+        raise ValueError(f"{path} is damaged, or holds more than weights.") from error
+    config = path.with_name("config.json")
+    named = [json.loads(config.read_bytes()).get("architecture", "")] if config.is_file() else []
+    for name in filter(timm.is_model, [*named, path.name.partition(".")[0], *RECOGNISED]):
+        model = timm.create_model(name, num_classes=0)
+        shapes = {key: value.shape for key, value in model.state_dict().items() if value.ndim}
+        if all(key in weights and weights[key].shape == shape for key, shape in shapes.items()):
+            model.load_state_dict(weights, strict=False)  # without its linear layer
+            return Pretrained(model, f"{name} from {path.name}, sha256 {digest}")
+    raise ValueError(f"Cannot tell which network {path} holds. Name the file after timm's, as in resnet34.safetensors.")
+
+
+@torch.no_grad()
+def for_data(model: Any, data: Description) -> ConvNet:
+    """It takes images as `data` normalises them, gray ones too, and has a linear layer for its classes."""
+    original = convert(model, Shape(3, *data.shape[1:]), len(data.classes))
+    weights, card = original.state_dict(), model.pretrained_cfg
+    their_mean, their_std = torch.tensor(card["mean"]), torch.tensor(card["std"])
+    gain, offset = torch.tensor(data.std) / their_std, (torch.tensor(data.mean) - their_mean) / their_std
+    first = weights["sections.0.units.0.conv.weight"]
+    weights["sections.0.units.0.norm.running_mean"] -= first.sum((2, 3)) @ offset
+    first = first * gain.view(1, 3, 1, 1)
+    weights["sections.0.units.0.conv.weight"] = first.sum(1, keepdim=True) if data.shape.channels == 1 else first
+    network = ConvNet(attrs.evolve(original.blueprint, image=data.shape))
+    network.load_state_dict(weights)
+    return network.eval()
 
 
 def convert(model: Any, image: Shape, classes: int) -> ConvNet:

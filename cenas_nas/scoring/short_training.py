@@ -1,0 +1,56 @@
+"""A candidate's score after a short training of its own."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import attrs
+
+from cenas_core import Result
+from cenas_nas.data.prepared import Images
+from cenas_nas.device import threads
+from cenas_nas.scoring.costs import measure
+from cenas_nas.scoring.ladder import Rung
+from cenas_nas.spaces.blueprint import Blueprint
+from cenas_nas.spaces.family import Family, Params
+from cenas_nas.training.metrics import accuracies
+from cenas_nas.training.recipes import Recipe
+from cenas_nas.training.supplies import Supplies
+
+IMAGES, IMAGES_OF_A_CLASS = 1500, 5  # of validation, whichever is more
+
+
+@attrs.frozen
+class ShortTraining:
+    """Fits a candidate to its rung, and trains it if it is within the limits. Its blueprint is told as its info.
+
+    The accuracy is the true class's mean probability, which is less noisy than the count of right answers. All
+    candidates see the same batches, so that their differences are less noisy too.
+    """
+
+    supplies: Supplies
+    families: Mapping[str, Family]
+    rungs: Sequence[Rung]
+    recipe: Callable[[Blueprint], Recipe]
+    accuracies: Sequence[str]
+    costs: Sequence[str]
+    latency_device: str
+    seed: int
+
+    def __call__(self, params: Params) -> Result:
+        rung, val = self.rungs[params["rung"]], self.supplies.images[0, "val"]
+        with threads(1):
+            blueprint = rung.fit(self.families[params["family"]], params, val.description, self.latency_device)
+            costs = measure(blueprint, val.description, {*self.costs, *rung.ceilings}, self.latency_device)
+            overshoot = rung.overshoot(costs)
+            scores = self._score(blueprint, val) if overshoot <= 1 else dict.fromkeys(self.accuracies, 0.0)
+        values = {name: (scores | costs)[name] for name in (*self.accuracies, *self.costs)}
+        return Result(values | {"overshoot": overshoot}, {"blueprint": attrs.asdict(blueprint, filter=_is_not_default)})
+
+    def _score(self, blueprint: Blueprint, val: Images) -> dict[str, float]:
+        trainer = self.supplies.trainer(blueprint, 0, self.recipe(blueprint), self.seed)
+        trainer.train()
+        images = val.sample(max(IMAGES, IMAGES_OF_A_CLASS * blueprint.classes)).resized(*blueprint.image[1:])
+        return accuracies(trainer.logits(images), images.labels, expected=True)
+
+
+def _is_not_default(field: attrs.Attribute[object], value: object) -> bool:
+    return value != field.default
