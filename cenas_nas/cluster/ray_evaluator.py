@@ -12,7 +12,7 @@ from cenas_core.plain import seconds
 from cenas_core.runner.evaluator import Failed, Step
 from cenas_core.runner.workers import Evaluate, WorkerProcesses
 from cenas_nas.cluster.actors import Actors
-from cenas_nas.cluster.connection import ray_cluster, ray_is_usable  # noqa: F401
+from cenas_nas.cluster.connection import ray_is_usable
 from cenas_nas.cluster.demand import Demand
 from cenas_nas.cluster.local import local_processes
 
