@@ -44,10 +44,10 @@ def counting(text: str, span: float) -> Axis:
     return titled(text, dtick=1) if span < 8 else titled(text)
 
 
-def logarithmic(low: float, high: float) -> Spec:
-    """Only the powers of ten are labelled, where there are enough of them."""
+def logarithmic(low: float, high: float, labels: int = 6) -> Spec:
+    """Only powers of ten are labelled, where there are enough of them; otherwise their doubles and halves too."""
     decades = math.log10(high) - math.log10(low)
-    return {"type": "log", "dtick": math.ceil(decades / 6)} if decades >= 2 else {"type": "log", "dtick": "D2"}
+    return {"type": "log", "tickformat": "~g", "dtick": math.ceil(decades / labels) if decades >= 2 else "D2"}
 
 
 def is_wide(values: Array) -> bool:
@@ -78,16 +78,13 @@ def outcome_title(problem: Problem, name: str) -> str:
     return escape(name, 40) + (f" ({wanted})" if wanted else "")
 
 
-def outcome_axis(
-    problem: Problem, name: str, values: Array, bulk: Array | None = None, title: str = "", fixed: bool = False
-) -> Axis:
+def outcome_axis(problem: Problem, name: str, values: Array, title: str = "", view: Array | None = None) -> Axis:
     """An axis for these values of an outcome, with its target and limits where they are near enough to show.
 
-    Values far from the `bulk` would squeeze all the others into a line, and stay out of view until one zooms out.
-    A `fixed` axis has the range of these values, whatever else is drawn on it.
+    With a `view`, it spans only those values until the reader zooms out.
     """
     values = values[np.isfinite(values)]
-    shown = values if bulk is None else _near(values, bulk[np.isfinite(bulk)])
+    shown = values if view is None else view
     if title and len(shown) < len(values):
         title += f"; {len(values) - len(shown):,} out of view"
     spec: Spec = {"title": {"text": title}}
@@ -102,28 +99,28 @@ def outcome_axis(
     guides = [guide for guide in guides if low - reach <= place(guide.level) <= high + reach]
     if log:
         spec |= logarithmic(shown.min(), shown.max())
-    if fixed or len(shown) < len(values):
+    if view is not None:
         ends = [low, high, *(place(guide.level) for guide in guides)]
         margin = (max(ends) / 20 - min(ends) / 20) or abs(low) / 20 or 1
         spec["range"] = [min(ends) - margin, max(ends) + margin]
     return Axis(spec, guides)
 
 
-def usual(values: Array) -> Array:
-    """The ends of the middle four fifths of the values."""
-    finite = values[np.isfinite(values)]
-    return np.quantile(finite, [0.1, 0.9], method="nearest") if len(finite) else finite
+def unsqueezed(values: Array, kept: Sequence[float] | Array = ()) -> Array | None:
+    """A view without the few values that would squeeze the middle four fifths into a line; None if none would."""
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return None
+    return near(values, np.append(np.quantile(values, [0.1, 0.9], method="nearest"), kept), SQUEEZE)
 
 
-def _near(values: Array, bulk: Array) -> Array:
-    """All the values or, if they would squeeze the bulk, those within its own width of it."""
-    if not len(bulk) or not len(values):
-        return values
+def near(values: Array, bulk: Array, squeeze: float) -> Array | None:
+    """The values within the bulk's own width of it, if all of them span over `squeeze` such widths."""
     both = np.concatenate([values, bulk])
     places, bulk = np.split(np.log(both) if is_wide(both) else both, [len(values)])
     low, high = float(bulk.min()), float(bulk.max())
-    if not 0 < SQUEEZE * (high - low) < float(places.max()) - float(places.min()):
-        return values
+    if not 0 < squeeze * (high - low) < float(places.max()) - float(places.min()):
+        return None
     return values[(places >= 2 * low - high) & (places <= 2 * high - low)]
 
 

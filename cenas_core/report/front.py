@@ -78,7 +78,7 @@ def _front_marker(front: Sequence[Trial], further: Sequence[str]) -> Spec:
 
 def _expected(findings: Findings, x: str | None, y: str) -> Spec:
     """Where the recommended trial is thought to lie, with its intervals."""
-    trace: Spec = {"name": "its true value (90% interval)", "mode": "markers", "hoverinfo": "x+y"}
+    trace: Spec = {"name": "its 90% interval", "mode": "markers", "hoverinfo": "x+y"}
     trace["marker"] = {"color": style.ORANGE, "symbol": "diamond", "size": 9}
     for axis, name in (("x", x), ("y", y)):
         if name is not None and (estimate := findings.expected.get(name)):
@@ -93,5 +93,5 @@ def _axis(findings: Findings, trials: Sequence[Trial], name: str | None) -> axes
     if name is None:
         return axes.counting("trial", trials[-1].id - trials[0].id)
     values = column(trials, name)
-    bulk = np.concatenate([column(findings.front, name), axes.usual(values)])
-    return axes.outcome_axis(findings.problem, name, values, bulk, axes.outcome_title(findings.problem, name))
+    view = axes.unsqueezed(values, kept=column(findings.front, name))
+    return axes.outcome_axis(findings.problem, name, values, axes.outcome_title(findings.problem, name), view)

@@ -37,4 +37,4 @@ def plot_importance(search: SearchLike) -> go.Figure:
         y = Axis(rows | {"autorange": "reversed", "showgrid": False, "showticklabels": i % columns == 0})
         title = f"<b>{escape(objective, 16)}</b>: {sum(shares.values()):.0%} explained"
         panels.append(Panel([bars], x, y, title))
-    return grid(panels, columns, 26 * len(names), gap=0.03)
+    return grid(panels, columns, 26 * len(names), gap=0.03, foot=10)

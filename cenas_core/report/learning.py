@@ -95,7 +95,7 @@ def _panel(findings: Findings, bundles: Sequence[Bundle], outcome: str) -> Panel
     if findings.leader:
         leading = _reports(findings.leader, outcome)[:, 2]
         bulk = np.append(bulk, leading[abs(leading) < penalty])
-    y = axes.outcome_axis(findings.problem, outcome, values, bulk)
+    y = axes.outcome_axis(findings.problem, outcome, values, view=axes.near(values, bulk, squeeze=2))
     last = max(findings.snapshot.steps or 0, *(trial.step for bundle in bundles for trial in bundle.trials))
     x = axes.Axis(axes.counting("step", last).spec | {"range": [0, 1.02 * last]})
     return Panel(traces, x, y, f"<b>{axes.outcome_title(findings.problem, outcome)}</b>")

@@ -1,6 +1,7 @@
 """The measurements up close: against the limits of their constraints, and against their own repeats."""
 
 import math
+import statistics
 from collections.abc import Sequence
 
 import numpy as np
@@ -56,7 +57,7 @@ def _constraint(findings: Findings, name: str, broken: Array) -> Panel:
     title = (
         f"<b>{escape(name, 24)}</b> {axes.limits(findings.problem, name)}: met by {met.sum():,} of {measured.sum():,}"
     )
-    y = axes.outcome_axis(findings.problem, name, values, axes.usual(values), escape(name, 16))
+    y = axes.outcome_axis(findings.problem, name, values, escape(name, 16), axes.unsqueezed(values))
     return Panel([trace for trace in traces if len(trace["x"])], axes.counting("trial", np.ptp(ids)), y, title)
 
 
@@ -67,42 +68,44 @@ def plot_repeats(search: SearchLike) -> go.Figure:
     for trial in findings.results:
         points.setdefault(point_key(trial.params), []).append(trial)
     repeated = [trials for trials in points.values() if len(trials) > 1]
+    repeated.sort(key=lambda trials: _first_objective(findings, trials))
     panels = [panel for name in findings.measured[:MAX_PANELS] if (panel := _repeats(findings, repeated, name))]
-    return grid(panels, balanced(len(panels), 2), 220) if panels else style.blank("No point has been measured twice.")
+    return grid(panels, balanced(len(panels), 3), 220) if panels else style.blank("No point has been measured twice.")
+
+
+def _first_objective(findings: Findings, repeats: Sequence[Trial]) -> float:
+    """Of the mean result, where less is better."""
+    name = findings.objectives[0]
+    values = [trial.values[name] for trial in repeats if name not in trial.missing]
+    return findings.problem.arrays([{name: statistics.mean(values)}])[0][0, 0] if values else math.inf
 
 
 def _repeats(findings: Findings, repeated: Sequence[Sequence[Trial]], name: str) -> Panel | None:
-    groups = [group for trials in repeated if len(group := [t for t in trials if name not in t.missing]) > 1]
+    measured = ([trial for trial in trials if name not in trial.missing] for trials in repeated)
+    groups = [group for group in measured if len(group) > 1]
     if not groups:
         return None
-    samples = [column(group, name) for group in groups]
-    means = np.array([(sample / len(sample)).sum() for sample in samples])
-    order = np.arange(len(groups))
-    if name in findings.objectives:
-        F = findings.problem.arrays([{name: mean} for mean in means])[0]
-        order = np.argsort(F[:, findings.objectives.index(name)], kind="stable")
-    order = order[:MAX_REPEATED]
+    samples = [column(group, name).tolist() for group in groups]
+    means, drawn = list(map(statistics.mean, samples)), groups[:MAX_REPEATED]
 
     places, trials = [], []
-    for place, i in enumerate(order):
-        shown = style.thinned(groups[i], MAX_DOTS // MAX_REPEATED)
+    for place, group in enumerate(drawn):
+        shown = style.thinned(group, MAX_DOTS // MAX_REPEATED)
         places += (place + np.linspace(-0.12, 0.12, len(shown))).tolist()  # side by side, so that ties can be counted
         trials += shown
     dots = {"x": places, "y": column(trials, name), "hovertext": list(map(style.hover, trials)), "hoverinfo": "text"}
     dots |= {"name": "result", "mode": "markers", "marker": {"color": style.BLUE, "size": 7, "opacity": 0.7}}
     dash = {"symbol": "line-ew-open", "size": 22, "color": style.INK, "line": {"width": 2}}
-    bars = {"name": "mean", "y": means[order], "mode": "markers", "marker": dash, "hoverinfo": "y"}
+    bars = {"name": "mean", "y": means[: len(drawn)], "mode": "markers", "marker": dash, "hoverinfo": "y"}
 
-    ticks = {"tickvals": list(range(len(order))), "ticktext": [str(groups[i][0].id) for i in order]}
-    label = style.thinned_name("points, by their first trial", len(order), len(groups))
-    x = axes.titled(label, showgrid=False, range=[-0.6, len(order) - 0.4], **ticks)
-    title = f"<b>{escape(name, 24)}</b>: standard deviation {_pooled_deviation(samples, means):.3g}"
+    ticks = {"tickvals": list(range(len(drawn))), "ticktext": [str(group[0].id) for group in drawn]}
+    label = style.thinned_name("points, by their first trial", len(drawn), len(groups))
+    x = axes.titled(label, showgrid=False, range=[-0.6, len(drawn) - 0.4], **ticks)
+    title = f"<b>{escape(name, 16)}</b>: standard deviation {_pooled_deviation(samples, means):.3g}"
     return Panel([dots, bars], x, axes.outcome_axis(findings.problem, name, dots["y"]), title)
 
 
-def _pooled_deviation(samples: Sequence[Array], means: Array) -> float:
+def _pooled_deviation(samples: Sequence[Sequence[float]], means: Sequence[float]) -> float:
     """The root of the squares about each sample's own mean, over their degrees of freedom."""
-    residuals = [
-        value - mean for sample, mean in zip(samples, means.tolist(), strict=True) for value in sample.tolist()
-    ]
+    residuals = [value - mean for sample, mean in zip(samples, means, strict=True) for value in sample]
     return math.hypot(*residuals) / math.sqrt(len(residuals) - len(samples))

@@ -11,7 +11,7 @@ from cenas_core.report.axes import Axis
 from cenas_core.report.style import Spec
 
 ROW_GAP = 95  # pixels, for one row's axis and the next one's titles
-TOP, LEGEND, BOTTOM = 30, 30, 60  # pixels
+TOP, LEGEND = 30, 30  # pixels
 
 
 @attrs.frozen
@@ -22,10 +22,11 @@ class Panel:
     title: str = ""
 
 
-def grid(panels: Sequence[Panel | None], columns: int, height: int, gap: float = 0.08) -> go.Figure:
-    """Row by row, each panel `height` pixels high, with `gap` as a share of the width. None leaves a place empty.
+def grid(panels: Sequence[Panel | None], columns: int, height: int, gap: float = 0.08, foot: int = 60) -> go.Figure:
+    """Row by row, each panel `height` pixels high. None leaves a place empty.
 
-    Traces of one name share an entry in the legend, and those without a name have none.
+    `gap` is the share of the width between two columns, and `foot` the pixels under the last row. Traces of one
+    name share an entry in the legend, and those without a name have none.
     """
     rows, columns = math.ceil(len(panels) / columns), min(columns, len(panels))
     whole = rows * (height + ROW_GAP) - ROW_GAP
@@ -52,7 +53,7 @@ def grid(panels: Sequence[Panel | None], columns: int, height: int, gap: float =
             traces.append(trace | legend | {"xaxis": x, "yaxis": y})
             named.add(name)
     margin = TOP + LEGEND if any(named) else TOP
-    return style.figure(margin + whole + BOTTOM, traces, margin={"t": margin, "b": BOTTOM}, **layout)
+    return style.figure(margin + whole + foot, traces, margin={"t": margin, "b": foot}, **layout)
 
 
 def balanced(count: int, most: int) -> int:

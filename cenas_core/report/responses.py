@@ -1,5 +1,6 @@
 """What the models expect along each variable."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 COLUMNS = 4
 MAX_ROWS = 4  # unless the user names more
+MAX_SWEEPS = 24  # among which each outcome's panels are chosen
 MAX_TICKS = 100  # that show where the results lie
 
 
@@ -30,13 +32,14 @@ MAX_TICKS = 100  # that show where the results lie
 class Response:
     """One outcome's estimates at the points of a sweep."""
 
+    along: Sweep
     mean: Array
     low: Array
     high: Array
 
     @classmethod
-    def of(cls, estimates: Sequence[Estimate]) -> Response:
-        return cls(*np.array([(estimate.mean, estimate.low, estimate.high) for estimate in estimates]).T)
+    def of(cls, along: Sweep, estimates: Sequence[Estimate]) -> Response:
+        return cls(along, *np.array([(estimate.mean, estimate.low, estimate.high) for estimate in estimates]).T)
 
 
 def plot_responses(
@@ -55,26 +58,47 @@ def plot_responses(
     ranking = findings.ranking or _nearest_to_feasible(findings)
     if not findings.importances or not ranking:
         return style.blank(TOO_FEW)
-    estimates = findings.snapshot.estimates
-    modelled = estimates.predict(ranking[0].params)
-    outcomes = [name for name in outcomes or (findings.measured or findings.objectives)[:MAX_ROWS] if name in modelled]
-    room = COLUMNS * min(MAX_ROWS // max(len(outcomes), 1), 3)
-    sweeps = [found for name in variables or findings.variables[:room] if (found := sweep(problem, name, ranking))]
-    if not sweeps or not outcomes:
+    sweeps = [
+        along for name in variables or findings.variables[:MAX_SWEEPS] if (along := sweep(problem, name, ranking))
+    ]
+    responses = _responses(findings, sweeps, outcomes or (findings.measured or findings.objectives)[:MAX_ROWS])
+    if not responses:
         return style.blank("There is no variable to move, or no outcome with enough results.")
 
-    predictions = [estimates.predict_many(along.points) for along in sweeps]
-    columns = balanced(len(sweeps), COLUMNS)
+    count = len(sweeps) if variables else min(len(sweeps), COLUMNS * min(max(MAX_ROWS // len(responses), 1), 3))
+    columns = balanced(count, COLUMNS)
     panels: list[Panel | None] = []
-    for outcome in outcomes:
-        responses = [Response.of([point[outcome] for point in along]) for along in predictions]
-        y = _shared_axis(findings, outcome, responses)
-        for i, (along, response) in enumerate(zip(sweeps, responses, strict=True)):
-            panel = _panel(findings, along, response, y if i % columns == 0 else _unlabelled(y), ranking[0])
-            title = f"<b>{axes.outcome_title(problem, outcome)}</b>" if i == 0 else ""
-            panels.append(attrs.evolve(panel, title=title))
-        panels += [None] * (-len(sweeps) % columns)
-    return grid(panels, columns, 170, gap=0.03)
+    for outcome, candidates in responses.items():
+        shown = candidates if variables else _strongest(findings, outcome, candidates)[:count]
+        y = _shared_axis(findings, outcome, shown)
+        unlabelled = attrs.evolve(y, spec=y.spec | {"showticklabels": False})
+        for i, response in enumerate(shown):
+            panel = _panel(findings, response, unlabelled if i % columns else y, ranking[0])
+            panels.append(panel if i else attrs.evolve(panel, title=f"<b>{axes.outcome_title(problem, outcome)}</b>"))
+        panels += [None] * (-count % columns)
+    return grid(panels, columns, 170, gap=0.035)
+
+
+def _responses(findings: Findings, sweeps: Sequence[Sweep], outcomes: Sequence[str]) -> dict[str, list[Response]]:
+    """For each of the outcomes that has a model."""
+    try:
+        predictions = iter(findings.snapshot.estimates.predict_many([p for along in sweeps for p in along.points]))
+    except ValueError:  # only formulas have values enough
+        return {}
+    responses: dict[str, list[Response]] = {}
+    for along in sweeps:
+        rows = list(itertools.islice(predictions, len(along.points)))
+        for name in dict.fromkeys(outcomes):
+            if name in rows[0]:
+                responses.setdefault(name, []).append(Response.of(along, [row[name] for row in rows]))
+    return responses
+
+
+def _strongest(findings: Findings, outcome: str, responses: Sequence[Response]) -> list[Response]:
+    """By the variables' importances or, for an outcome that has none, by how far the curve rises and falls."""
+    if shares := findings.importances.get(outcome):
+        return sorted(responses, key=lambda response: -shares[response.along.variable])
+    return sorted(responses, key=lambda response: float(response.mean.min()) - float(response.mean.max()))
 
 
 def _nearest_to_feasible(findings: Findings) -> list[Trial]:
@@ -91,24 +115,19 @@ def _shared_axis(findings: Findings, outcome: str, responses: Sequence[Response]
     ends = np.concatenate([end for response in responses for end in (response.low, response.high)])
     known = np.concatenate([means, column(findings.results, outcome)])
     known = known[np.isfinite(known)]
-    shown = np.concatenate([means, ends]).clip(known.min(), known.max())
-    return axes.outcome_axis(findings.problem, outcome, shown, fixed=True)
+    low, high = float(known.min()), float(known.max())
+    margin = 0 if axes.is_wide(known) else high / 4 - low / 4
+    view = np.concatenate([means, ends]).clip(low - margin, high + margin)
+    return axes.outcome_axis(findings.problem, outcome, view, view=view[np.isfinite(view)])
 
 
-def _unlabelled(axis: axes.Axis) -> axes.Axis:
-    return attrs.evolve(axis, spec=axis.spec | {"showticklabels": False})
-
-
-def _panel(findings: Findings, along: Sweep, response: Response, y: axes.Axis, first: Trial) -> Panel:
+def _panel(findings: Findings, response: Response, y: axes.Axis, first: Trial) -> Panel:
+    """`first` is the trial that the curves go through, wherever it has their variable."""
+    along = response.along
     name, variable = along.variable, findings.problem.space.variables[along.variable]
     values = [point[name] for point in along.points]
-    title = escape(name, 24) + ("" if along.through is first else f" (at trial {along.through.id})")
-    texts = zip(values, response.mean.tolist(), response.low.tolist(), response.high.tolist(), strict=True)
-    labels = [
-        f"{escape(name, 30)} = {escape(at, 40)}<br>{mean:.4g} ({low:.4g} to {high:.4g})"
-        for at, mean, low, high in texts
-    ]
-    curve = {"name": "expected", "y": response.mean, "hovertext": labels, "hoverinfo": "text"}
+    title = escape(name, 24) if along.through is first else f"{escape(name, 14)} (at trial {along.through.id})"
+    curve: Spec = {"name": "expected", "y": response.mean, "hovertext": _labels(response), "hoverinfo": "text"}
     curve |= {"line": {"color": style.BLUE, "width": 2}, "marker": {"color": style.BLUE, "size": 6}}
 
     if isinstance(variable, Choice):
@@ -121,14 +140,26 @@ def _panel(findings: Findings, along: Sweep, response: Response, y: axes.Axis, f
         places = values
         mode = "lines+markers" if len(values) <= MAX_CHOICES else "lines"
         traces = [_band(places, response), curve | {"x": places, "mode": mode}, _rug(findings, name, y)]
-        x = axes.counting(title, variable.high - variable.low if isinstance(variable, Integer) else math.inf)
         if variable.log:
-            x = axes.titled(title, **axes.logarithmic(variable.low, variable.high))
+            x = axes.titled(title, **axes.logarithmic(variable.low, variable.high, labels=3))
+        else:
+            x = axes.counting(title, variable.high - variable.low if isinstance(variable, Integer) else math.inf)
 
-    own = {"x": [places[along.own]], "y": [response.mean[along.own]], "mode": "markers", "hoverinfo": "skip"}
-    own["marker"] = {"color": style.ORANGE, "size": 10, "symbol": "circle" if along.through is first else "circle-open"}
-    legend = {"name": f"trial {first.id}"} if along.through is first else {}
-    return Panel([*traces, own | legend], x, y)
+    own: Spec = {"x": [places[along.own]], "y": [response.mean[along.own]], "mode": "markers", "hoverinfo": "skip"}
+    if along.through is first:
+        own |= {"name": f"trial {first.id}", "marker": {"color": style.ORANGE, "size": 10}}
+    else:
+        own |= {"marker": {"color": style.ORANGE, "size": 10, "symbol": "circle-open"}}
+    return Panel([*traces, own], x, y)
+
+
+def _labels(response: Response) -> list[str]:
+    name = response.along.variable
+    rows = zip(response.along.points, response.mean, response.low, response.high, strict=True)
+    return [
+        f"{escape(name, 30)} = {escape(point[name], 40)}<br>{mean:.5g} ({low:.5g} to {high:.5g})"
+        for point, mean, low, high in rows
+    ]
 
 
 def _band(places: list[float], response: Response) -> Spec:
@@ -138,7 +169,8 @@ def _band(places: list[float], response: Response) -> Spec:
 
 def _rug(findings: Findings, name: str, y: axes.Axis) -> Spec:
     """Ticks along the foot of a panel, at the values that have been tried."""
-    values = (trial.params.get(name) for trial in style.thinned(findings.results, MAX_TICKS))
+    trials = [trial for trial in findings.snapshot.trials if trial.status in ("done", "stopped")]
+    values = (trial.params.get(name) for trial in style.thinned(trials, MAX_TICKS))
     tried = sorted({value for value in values if isinstance(value, int | float)})
     foot = y.spec["range"][0]
     ticks = {"x": tried, "y": [10**foot if y.spec.get("type") == "log" else foot] * len(tried), "hoverinfo": "skip"}

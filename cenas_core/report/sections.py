@@ -18,7 +18,7 @@ from cenas_core.report.progress import plot_progress
 from cenas_core.report.responses import plot_responses
 from cenas_core.report.style import counted
 from cenas_core.report.summary import duration, text
-from cenas_core.results.table import Trials
+from cenas_core.results import table
 from cenas_core.trial import Trial
 
 MAX_ROWS, MAX_CELLS = 200, 20_000  # of a table
@@ -69,10 +69,10 @@ def _results(findings: Findings) -> Section:
     note = f"No result beats a point of the front on every objective. Its knee is the best compromise. {note}"
     knee = [findings.knee] if findings.knee else []
     rows = knee + style.thinned([trial for trial in findings.front if trial is not findings.knee], _room(findings) - 1)
-    table = _table(rows, findings.leader)
+    below = _table(rows, findings.leader)
     if len(rows) < len(findings.front):
-        table += f"<p>These are {len(rows)} of {len(findings.front):,}; <code>cenas front --csv</code> lists all.</p>"
-    return Section("The front", note, plot_front(findings), table)
+        below += f"<p>These are {len(rows)} of {len(findings.front):,}; <code>cenas front --csv</code> lists all.</p>"
+    return Section("The front", note, plot_front(findings), below)
 
 
 def _progress(findings: Findings) -> Section:
@@ -137,5 +137,10 @@ def _room(findings: Findings) -> int:
     return min(MAX_ROWS, MAX_CELLS // (len(findings.problem.space) + len(findings.problem.outcomes)))
 
 
-def _table(trials: Sequence[Trial], marked: Trial | None = None) -> str:
-    return f'<div class="table">{Trials(trials).html(marked=marked)}</div>' if trials else ""
+def _table(trials: Sequence[Trial], leader: Trial | None = None) -> str:
+    """The leader's row is marked, and is put first if it is not among the trials."""
+    if leader and all(trial.id != leader.id for trial in trials):
+        trials = [leader, *trials]
+    ends_in_notes = any(map(table.note, trials)) and not any(trial.error for trial in trials)
+    classes = "table noted" if ends_in_notes else "table"
+    return f'<div class="{classes}">{table.Trials(trials).html(marked=leader)}</div>' if trials else ""

@@ -26,7 +26,7 @@ _AXIS = {
     "zeroline": False,
     "linecolor": GREY,
     "automargin": True,
-    "title": {"standoff": 10},
+    "title": {"standoff": 10, "font": {"size": 13}},
     "exponentformat": "power",
     "minexponent": 4,
     "separatethousands": True,
@@ -34,10 +34,11 @@ _AXIS = {
 }
 _LAYOUT = {
     "font": {"family": "system-ui, sans-serif", "size": 13, "color": INK},
-    "margin": {"l": 70, "r": 30, "t": 50, "b": 55},
+    "margin": {"l": 70, "r": 36, "t": 50, "b": 55},
     "legend": {"orientation": "h", "x": 0, "y": 1, "yref": "container", "yanchor": "top"},
     "hoverlabel": {"bgcolor": "white", "bordercolor": GREY, "font": {"color": INK}, "align": "left"},
     "hovermode": "closest",
+    "modebar": {"orientation": "v"},
     "xaxis": _AXIS,
     "yaxis": _AXIS,
 }

@@ -29,7 +29,8 @@ def duration(seconds: float) -> str:
 
 def purpose(findings: Findings) -> str:
     problem = findings.problem
-    goals = ", ".join(_wish(name, goal) for name, goal in problem.objectives.items())
+    *others, last = (_wish(name, goal) for name, goal in problem.objectives.items())
+    goals = f"{', '.join(others)} and {last}" if others else last
     constraints = f", under {counted(len(problem.constraints), 'constraint')}" if problem.constraints else ""
     strategy = f" The strategy is {text(findings.snapshot.strategy)}." if findings.snapshot.strategy else ""
     return f"A search of {counted(len(problem.space), 'variable')} to {goals}{constraints}.{strategy}"

@@ -30,12 +30,12 @@ def sweep(problem: Problem, name: str, ranking: Sequence[Trial]) -> Sweep | None
     variables of a Linear constraint move as little as they must.
     """
     space, j = problem.space, problem.space.names.index(name)
-    having = [trial for trial in ranking if name in trial.params]
-    if not having:
+    through = next((trial for trial in ranking if name in trial.params), None)
+    if through is None:
         return None
-    start = space.encode([_completed(problem, having[0].params, ranking)])
+    start = space.encode([_completed(problem, through.params, ranking)])
     own = space.variables[name].snap(start[:, j])
-    coordinates = np.union1d(_coordinates(problem, name, having), own)
+    coordinates = np.union1d(_coordinates(problem, name, ranking), own)
     X = start.repeat(len(coordinates), axis=0)
     X[:, j] = coordinates
     if problem.polytope and j in problem.polytope.columns:
@@ -45,7 +45,7 @@ def sweep(problem: Problem, name: str, ranking: Sequence[Trial]) -> Sweep | None
     X = X[~np.isnan(X).any(axis=1)]
     if len(X) < 2:
         return None
-    return Sweep(name, having[0], space.decode(X), own=int(abs(X[:, j] - own).argmin()))
+    return Sweep(name, through, space.decode(X), own=int(abs(X[:, j] - own).argmin()))
 
 
 def _completed(problem: Problem, params: Params, ranking: Sequence[Trial]) -> Params:
@@ -63,5 +63,6 @@ def _coordinates(problem: Problem, name: str, ranking: Sequence[Trial]) -> Array
         return variable.snap(np.linspace(*variable.box, POINTS))
     if variable.ordered or variable.levels <= MAX_CHOICES:
         return np.array(style.spread(variable.levels, MAX_CHOICES), float)
-    best_first = dict.fromkeys(variable.encode([trial.params[name] for trial in ranking]).tolist())
+    tried = [trial.params[name] for trial in ranking if name in trial.params]
+    best_first = dict.fromkeys(variable.encode(tried).tolist())
     return np.array(list(best_first)[:MAX_CHOICES])
