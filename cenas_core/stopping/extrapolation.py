@@ -21,8 +21,8 @@ TRAINING = 32  # the most trials that a regression learns from
 FLOOR = 0.7  # how far the floor lies below the best trial, in typical gaps
 LINEAR_UNIT = 1.7  # the unit of a linear scale, in typical gaps, at which its standings are spread as widely
 STEADINESS = 3.0  # the weight, in such units, of the belief that gaps are as wide at the end as they are now
-PERSISTENCE = 0.3  # the part of a slope that is expected to last
-STANDING_SPREAD, SLOPE_SPREAD = 0.7, 0.4  # of the coefficients that correct the prior, as shares of the signal
+PERSISTENCE = 1.4  # the log of the steps ahead over which half of what a slope promises is expected to come
+STANDING_SPREAD, SLOPE_SPREAD = 0.7, 0.7  # of the coefficients that correct the prior, as shares of the signal
 DRIFT = 0.12  # the expected error of a standing, for each factor of e in the steps that remain
 UPHEAVAL = 0.25  # and the error as a share of how far other trials went on to improve
 CHANCE = 0.6  # the expected error where the level says nothing, which is the spread of standings
@@ -87,9 +87,9 @@ class Scale:
 
 
 class Extrapolation:
-    """`ends` holds where each row ended or is forecast to, with its `deviations`; NaN for a row that only sets the scale.
+    """`ends` holds where each row ended or is forecast to, with its `deviations`.
 
-    `noise` is the standard deviation of one report.
+    It is NaN for a row that only sets the scale. `noise` is the standard deviation of one report.
     """
 
     def __init__(
@@ -169,7 +169,7 @@ class Extrapolation:
         traits = np.column_stack([STANDING_SPREAD * standing, SLOPE_SPREAD * promise])
         if self.shape is Shape.UNRELATED:  # what the point alone says is for the strategy to learn
             return Inputs(traits, rows.points[:, :0]), np.zeros(len(traits))
-        return Inputs(traits, rows.points), standing + PERSISTENCE * promise
+        return Inputs(traits, rows.points), standing + promise / (1 + (self._horizon.ahead / PERSISTENCE) ** 2)
 
     def predict(self, rows: Rows) -> tuple[Array, Array]:
         """The mean and the deviation of each row's standing at the end, which `end.value` turns into a value."""

@@ -7,128 +7,33 @@ that was stopped at a later rung. So it depends only on the trials that reached 
 import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array
 from cenas_core.stopping.curves import Curve, rungs_for
-from cenas_core.stopping.extrapolation import Extrapolation, Horizon, Rows, Shape, median
+from cenas_core.stopping.extrapolation import Horizon, Shape, median
+from cenas_core.stopping.rung import Ends, Rung, RungModel
 
 FINISHED, PASSED, RECENT = 16, 24, 64  # a rung's model sees the latest trials that finished, passed it and reached it
 MANY, STRIDE = 32, 8  # once many trials have reached a rung, its model takes in new ones several at a time
 ENOUGH = 8  # with fewer trials at a rung, the running ones help to set its scale
 NOISES = 9  # the noise is the median over this many finished curves
-FAR = 2.5  # the most that a difference in standing counts for, so that a diverged trial does not set the spread
-
-
-class Ends(NamedTuple):
-    """Forecasts of the last step: a row for each trial, and a column for each of `problem.outcomes`."""
-
-    mean: Array
-    deviation: Array
-
-
-class Unexplored(NamedTuple):
-    """The trials that looked worse at a rung than any that went on to finish."""
-
-    bound: float  # on their level
-    share: float
-
-
-class RungModel:
-    """An Extrapolation for each reported outcome, fitted to `curves`. `ends` is NaN for those that teach nothing."""
-
-    def __init__(
-        self,
-        forecaster: Forecaster,
-        rung: int,
-        curves: Sequence[Curve],
-        ends: Ends,
-        noise: Array,
-        shapes: Mapping[int, Shape],
-    ) -> None:
-        self._rung, self._signs = rung, forecaster.signs
-        self.curves, self.rows = curves, self._rows(curves)
-        self.outcomes: dict[int, Extrapolation] = {}
-        for j in forecaster.told:
-            rows = self.rows[j]
-            if (known := ~np.isnan(rows.level)).any():
-                taught = self._signs[j] * ends.mean[known, j], ends.deviation[known, j]
-                horizon, two_sided = forecaster.horizons[rung], forecaster.two_sided[j]
-                self.outcomes[j] = Extrapolation(rows[known], *taught, noise[j], horizon, two_sided, shapes[j])
-
-    def _rows(self, curves: Sequence[Curve]) -> list[Rows]:
-        rung = self._rung
-        levels = self._signs * np.array([curve.levels[rung] for curve in curves])
-        before = self._signs * np.array([curve.levels[rung - 1] for curve in curves]) if rung else np.nan
-        counts, points = np.array([curve.counts[rung] for curve in curves]), np.array([curve.x for curve in curves])
-        return [
-            Rows(level, change, counts, points) for level, change in zip(levels.T, (levels - before).T, strict=True)
-        ]
-
-    def standings(self, curves: Sequence[Curve]) -> Ends:
-        """The forecast on each outcome's own scale. It is NaN where a curve has no level at this rung."""
-        standings = Ends(*np.full((2, len(curves), len(self._signs)), np.nan))
-        rows = self.rows if curves is self.curves else self._rows(curves)
-        for j, outcome in self.outcomes.items():
-            standings.mean[:, j], standings.deviation[:, j] = outcome.predict(rows[j])
-        return standings
-
-    def values(self, standings: Array, latest: Array) -> Array:
-        """In the user's units. An outcome with no standing, such as a formula, keeps its `latest` value."""
-        values = np.full(standings.shape, np.nan)
-        for j, outcome in self.outcomes.items():
-            values[..., j] = self._signs[j] * outcome.end.value(standings[..., j])
-        return np.where(np.isnan(values), latest, values)
-
-    def ends(self, curves: Sequence[Curve]) -> Ends:
-        """The median of each forecast, and half the width of its central 68%."""
-        mean, deviation = self.standings(curves)
-        latest = np.array([curve.latest for curve in curves])
-        low, middle, high = self.values(np.array([mean - deviation, mean, mean + deviation]), latest)
-        return Ends(middle, abs(high - low) / 2)
-
-    @functools.cached_property
-    def own_ends(self) -> dict[Curve, tuple[Array, Array]]:
-        """The mean and the deviation for each of its own curves."""
-        return dict(zip(self.curves, zip(*self.ends(self.curves), strict=True), strict=True))
-
-    @functools.cached_property
-    def spread(self) -> Array:
-        """For each outcome, the standard deviation of the standings that it forecasts for its own curves."""
-        means, spread = self.standings(self.curves).mean, np.zeros(len(self._signs))
-        for j in self.outcomes:
-            standings = means[~np.isnan(means[:, j]), j]
-            spread[j] = np.minimum(standings, standings.min() + FAR).std()
-        return spread
-
-    def tells_apart(self, j: int, deviation: float, trust: float) -> bool:
-        """Whether a forecast's error is within `trust` times the spread of the forecasts of this outcome."""
-        return j in self.outcomes and not self.outcomes[j].is_flat and deviation < trust * self.spread[j]
-
-    @functools.cached_property
-    def unexplored(self) -> dict[int, Unexplored]:
-        """For each outcome that is no cost and has a better side."""
-        finished, found = np.array([curve.status == "done" for curve in self.curves]), {}
-        for j, outcome in self.outcomes.items():
-            levels = self.rows[j].level
-            explored = levels[finished & ~np.isnan(levels)]
-            if len(explored) and not outcome.shared_growth and not outcome.two_sided:
-                found[j] = Unexplored(explored.max(), (levels > explored.max()).mean())
-        return found
 
 
 class Forecaster:
+    """`reached` and `finished` list, for each rung, the curves that got there, in the order in which they ended."""
+
     def __init__(self, problem: Problem, steps: int) -> None:
         self.rungs = rungs_for(steps)
-        logs = np.log([0.5, *self.rungs])
-        self.horizons = [Horizon(now - before, math.log(steps) - now) for before, now in itertools.pairwise(logs)]
         self.told = [j for j, name in enumerate(problem.outcomes) if name not in problem.known]
         better = np.array([_better_side(problem, j) for j in range(len(problem.outcomes))])
-        self.signs, self.two_sided = np.where(better > 0, -1.0, 1.0), better == 0
+        self.signs = np.where(better > 0, -1.0, 1.0)
+        logs = itertools.pairwise(np.log([0.5, *self.rungs]))
+        horizons = (Horizon(now - before, math.log(steps) - now) for before, now in logs)
+        self._ladder = [Rung(k, horizon, self.signs, better == 0) for k, horizon in enumerate(horizons)]
         self.reached: list[list[Curve]] = [[] for _ in self.rungs]
         self.finished: list[list[Curve]] = [[] for _ in self.rungs]
         self._noises: list[Array] = []
@@ -186,7 +91,7 @@ class Forecaster:
         noise = running[0].noise() if running and not self._noises else self._noise
         if rung not in self._shapes:
             self._shapes[rung] = self._likeliest_shapes(rung)
-        return RungModel(self, rung, curves, ends, noise, self._shapes[rung])
+        return RungModel(self._ladder[rung], curves, ends, noise, self._shapes[rung])
 
     def _results(self, curves: Sequence[Curve]) -> Ends:
         results = np.array([curve.latest if curve.status == "done" else self._unknown for curve in curves])
@@ -199,8 +104,8 @@ class Forecaster:
         if len(finished) < 2:
             return shapes
         curves = list(dict.fromkeys([*finished, *self.reached[rung][max(count - RECENT, 0) : count]]))
-        results = self._results(curves)
-        models = [RungModel(self, rung, curves, results, self._noise, dict.fromkeys(shapes, shape)) for shape in Shape]
+        fit = functools.partial(RungModel, self._ladder[rung], curves, self._results(curves), self._noise)
+        models = [fit(dict.fromkeys(shapes, shape), by_point=False) for shape in Shape]
         for j in models[0].outcomes:
             shapes[j] = max((model.outcomes[j] for model in models), key=lambda outcome: outcome.log_odds).shape
         return shapes
@@ -217,7 +122,7 @@ class Forecaster:
         return self._stopped[rung]
 
     def ends(self, curves: Sequence[Curve]) -> Ends:
-        """The forecast for each, from the last rung that it reached."""
+        """The forecast for each from the last rung that it reached, with the part of its error that is its own."""
         latest = np.array([curve.latest for curve in curves]).reshape(len(curves), len(self.signs))
         ends = Ends(latest, np.zeros(latest.shape))
         rungs = np.array([curve.rung for curve in curves])
@@ -225,7 +130,9 @@ class Forecaster:
             rows = np.flatnonzero(rungs == rung)
             group = [curves[i] for i in rows]
             running = [curve for curve in group if curve.status == "pending"]
-            ends.mean[rows], ends.deviation[rows] = self.model(rung, running).ends(group)
+            model = self.model(rung, running)
+            mean, deviation = model.ends(group)
+            ends.mean[rows], ends.deviation[rows] = mean, deviation * model.unshared
         return ends
 
 

@@ -27,8 +27,8 @@ class Progress:
         extent = self._reference - best
         self._rays = _directions(F.shape[1]) * np.where(extent > 0, extent, 1e-12 * abs(best) + 1e-100)
         reaches = self._reach(F)
-        self._finished, self._foreseen = reaches[finished].max(axis=0), reaches[work <= self._last_gain].max(axis=0)
-        self._best_advance = _added(reaches, self._foreseen).max()
+        self._finished, self._foreseen = reaches[finished].max(axis=0), reaches.max(axis=0)
+        self._foreseen_then = reaches[work <= self._last_gain].max(axis=0)
 
     def _reach(self, F: Array) -> Array:
         """A row for each point, and a column for each direction."""
@@ -38,12 +38,11 @@ class Progress:
     def gain_and_pace(self, F: Array, chances: Array, now: float) -> tuple[float, float]:
         """What a trial that may end at these rows is expected to gain, and the gain for each evaluation of searching.
 
-        The pace is the most that one trial, this or a stopped one, has added to all that was known or forecast when
-        the front last gained, over the work since then.
+        The pace is measured since the front last gained. It counts stopped trials at their forecasts, and this one too.
         """
         reaches = self._reach(F)
         gain = chances @ _added(reaches, self._finished)
-        advance = max(chances @ _added(reaches, self._foreseen), self._best_advance)
+        advance = chances @ _added(np.maximum(reaches, self._foreseen), self._foreseen_then)
         return gain, advance / (now - self._last_gain + MATURITY * now)
 
 

@@ -16,8 +16,9 @@ from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array
 from cenas_core.stopping.curves import HUGE, Curve
 from cenas_core.stopping.extrapolation import Shape
-from cenas_core.stopping.forecaster import Ends, Forecaster, RungModel
+from cenas_core.stopping.forecaster import Forecaster
 from cenas_core.stopping.progress import Progress
+from cenas_core.stopping.rung import Ends, RungModel
 
 # Shares of a trial's steps.
 HOPELESS_FROM = 0.015
@@ -95,7 +96,10 @@ class StoppingRule:
             del self._curves[id]
 
     def forecast(self, ids: Sequence[int]) -> Ends:
-        """Where these trials, each of which has reported, would end, by all that is known now."""
+        """Where these trials, each of which has reported, would end, by all that is known now.
+
+        The deviation is of the part of the error that trials do not share, so a model may take it for noise.
+        """
         return self._forecaster.ends([self._curves[id] for id in ids])
 
     def _objectives(self, values: Array) -> tuple[Array, Array]:
@@ -141,7 +145,7 @@ class StoppingRule:
     def _beyond_front(self, F: Array, violation: Array, rivals: Array | None, taught: bool) -> Array:
         """Whether each row would be on the front, or be the nearest to feasible while nothing is feasible.
 
-        The forecasts of `rivals` count as results. Until a curve has `taught` how far trials go on to move, only they do.
+        The forecasts of `rivals` count as results. Until a finished curve has `taught` the model, only they do.
         """
         front, least = (self._gains, self._least_violation) if taught else (self._gains[:0], np.inf)
         if rivals is not None and len(known := rivals[~np.isnan(rivals).any(axis=1)]):
@@ -149,7 +153,8 @@ class StoppingRule:
             front, least = np.vstack([front, theirs[broken == 0]]), min(least, broken.min())
         if least > 0:
             return violation < least
-        dominated = functools.reduce(np.logical_and, map(np.greater_equal.outer, F.T, front.T)).any(axis=1)
+        no_better = map(np.greater_equal.outer, F.T, front.T, strict=True)
+        dominated = functools.reduce(np.logical_and, no_better).any(axis=1)
         return (violation == 0) & ~dominated
 
     def _least_chance(self, share: float) -> float:

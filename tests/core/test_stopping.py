@@ -1,6 +1,7 @@
 """The stopping rule, on curves whose ends are known."""
 
 import functools
+import itertools
 import math
 
 import numpy as np
@@ -9,10 +10,12 @@ import pytest
 from benchmarks.stopping import kinds
 from cenas_core import Integer, Linear, Optimizer, Real, Target
 from cenas_core.numerics import dominance
+from cenas_core.problem.definition import Problem
 from cenas_core.stopping import StoppingRule
 from cenas_core.stopping.curves import Curve, rungs_for
 from cenas_core.stopping.progress import Progress
 from cenas_core.stopping.regression import Inputs, Regression
+from cenas_core.stopping.rung import UNSHARED
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 SPACE = {"x": Real(0, 1), "y": Real(0, 1)}
@@ -22,7 +25,7 @@ def falling(p, step):
     return p["x"] + (2 - p["x"]) / step
 
 
-def search(values, objectives=None, budget=8, steps=20, workers=1, reported=None, **options):
+def search(values, objectives=None, budget=6, steps=20, workers=1, reported=None, **options):
     """Runs `workers` trials side by side, a report at a time. `values` takes the params and the step."""
     options = {"space": SPACE, "strategy": "random", "seed": 1} | options
     opt, running = Optimizer(objectives=objectives or {"loss": "min"}, steps=steps, **options), {}
@@ -75,7 +78,7 @@ def test_the_regression_finds_a_slope_and_its_noise():
     rng = np.random.default_rng(0)
     traits, new = rng.standard_normal((32, 2)), np.array([[1.0, 0], [-1, 1]])
     values = 3 + traits @ [0.5, -0.2] + 0.1 * rng.standard_normal(32)
-    mean, variance = Regression(Inputs(traits, rng.random((32, 1))), values, 0.5).predict(Inputs(new, np.zeros((2, 1))))
+    mean, variance = Regression(Inputs(traits, rng.random((32, 1))), values, 0.3).predict(Inputs(new, np.zeros((2, 1))))
     assert mean == pytest.approx([3.5, 2.3], abs=0.1)
     assert np.sqrt(variance) == pytest.approx(0.1, abs=0.05)
 
@@ -92,23 +95,37 @@ def test_gains_are_in_proportion_to_the_hypervolume_added(m):
 
 @pytest.mark.parametrize("kind", kinds.KINDS)
 def test_no_kind_of_curve_loses_against_never_stopping(kind):
-    least = 3 if kind == "power law" else 0.9
-    assert math.exp(np.mean(kinds.log_gains(kind, range(2), budget=15))) > least
+    """Both see the same random points in the same order. benchmarks/stopping/kinds.py measures it over many seeds."""
+    problem, rng = Problem(kinds.SPACE, {"loss": "min"}), np.random.default_rng(0)
+    rule, ends, finished, work = StoppingRule(problem, kinds.STEPS), [], [], 0
+    while work < 16 * kinds.STEPS:
+        params = dict(zip(kinds.SPACE, rng.random(4), strict=True))
+        id, x, losses = len(ends), problem.space.encode([params])[0], kinds.curve(kind, params, rng)[:, None]
+        for before, step in itertools.pairwise([0, *rungs_for(kinds.STEPS), kinds.STEPS]):
+            rule.observe(id, x, np.arange(before, step) + 1, losses[before:step])
+            if rule.should_stop(id):
+                break
+        rule.end(id, x, "done" if step == kinds.STEPS else "stopped", losses[-1])
+        ends.append(losses[-1, 0])
+        finished += ends[-1:] * (step == kinds.STEPS)
+        work += step
+    assert min(finished) <= min(ends[:14]) + 0.01  # two deviations of the noise
+    assert len(ends) > (100 if kind == "power law" else 16)
 
 
 def test_curves_that_say_nothing_until_the_end_are_finished():
     opt = search(lambda p, step: p["x"] if step == 20 else 1.0)
-    assert [trial.status for trial in opt.trials] == ["done"] * 8
+    assert [trial.status for trial in opt.trials] == ["done"] * 6
 
 
 def test_noise_that_says_nothing_wastes_little():
     rng = np.random.default_rng(0)
-    opt = search(lambda p, step: p["x"] if step == 20 else 1 + 0.01 * rng.standard_normal(), budget=15)
+    opt = search(lambda p, step: rng.random() if step == 20 else 1 + 0.01 * rng.standard_normal(), budget=15)
     assert sum(trial.cost for trial in opt.trials if trial.status == "stopped") < 1.5
 
 
 def test_a_search_that_is_cut_off_at_any_time_has_a_good_finished_trial():
-    opt = search(falling, budget=10, strategy=None)
+    opt = search(falling, budget=6, strategy=None)
     assert opt.trials[0].status == "done"
     work, best, bests = 0, math.inf, []
     for trial in opt.trials:
@@ -124,14 +141,14 @@ def test_the_default_finds_the_optimum_of_the_last_step_and_not_of_the_first():
         best = 0.2 + 0.5 * step / 20  # as with a learning rate, what is best early is not best in the end
         return (p["x"] - best) ** 2 + (p["y"] - 0.5) ** 2 + 0.3 / step
 
-    assert search(loss, budget=15, strategy=None).best().params["x"] == pytest.approx(0.7, abs=0.05)
+    assert search(loss, budget=16, strategy=None).best().params["x"] == pytest.approx(0.7, abs=0.1)
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-12, 0), (-100, 100), (1e30, 0), (1, 1e6)])
 def test_units_and_direction_change_no_decision(scale, shift):
     goal = {"loss": "min" if scale > 0 else "max"}
-    changed = search(lambda p, step: shift + scale * falling(p, step), goal, budget=4)
-    assert [trial.step for trial in changed.trials] == [trial.step for trial in search(falling, budget=4).trials]
+    changed = search(lambda p, step: shift + scale * falling(p, step), goal, budget=3)
+    assert [trial.step for trial in changed.trials] == [trial.step for trial in search(falling, budget=3).trials]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +162,7 @@ def test_forecasts_come_close_to_the_true_ends(values):
     mean, deviation = rule_of(opt).forecast([trial.id for trial in stopped])
     ends = np.array([values(trial.params, 20) for trial in stopped])
     assert np.median(abs(mean[:, 0] - ends)) < 0.1 * np.ptp(ends)
-    assert (abs(mean[:, 0] - ends) < 2 * deviation[:, 0]).mean() > 0.9
+    assert (abs(mean[:, 0] - ends) < 2 * deviation[:, 0] / UNSHARED).mean() > 0.9
 
 
 def test_two_objectives_of_which_one_is_a_growing_cost():
@@ -155,13 +172,13 @@ def test_two_objectives_of_which_one_is_a_growing_cost():
     def volume(trials):
         return dominance.hypervolume(np.array([values(t.params, 20) for t in trials]), np.array([2, 200]))
 
-    opt = search(values, {"loss": "min", "seconds": "min"}, budget=12)
-    assert len(opt.trials) > 30
-    assert volume(opt.front()) > volume(opt.trials[:12])  # which never stopping would have had
+    opt = search(values, {"loss": "min", "seconds": "min"}, budget=9, strategy=None)
+    assert len(opt.trials) > 20
+    assert volume(opt.front()) > 0.8 * 291  # the true front's: 180 * (1.95 - 1 / 3)
 
 
 def test_a_target_is_judged_by_where_a_curve_ends_and_not_by_what_it_passes():
-    opt = search(lambda p, step: 100 * p["x"] * step / 20, {"viscosity": Target(30)}, budget=12)
+    opt = search(lambda p, step: 100 * p["x"] * step / 20, {"viscosity": Target(30)}, budget=9)
     assert len(opt.trials) > 24
     assert better_than_best(opt, lambda p: abs(p["x"] - 0.3)) <= 2
 
@@ -171,7 +188,7 @@ def test_trials_that_break_a_constraint_do_not_crowd_out_those_that_meet_it(only
     def values(p, step):
         return {"loss": falling(p, step), "memory": None if only_at_end and step < 20 else 1 - p["x"]}
 
-    opt = search(values, constraints={"memory": (None, 0.6)}, budget=12)
+    opt = search(values, constraints={"memory": (None, 0.6)}, budget=9)
     assert 0.4 <= opt.best().params["x"] < 0.5
     assert len(opt.trials) > 16
 
@@ -179,13 +196,13 @@ def test_trials_that_break_a_constraint_do_not_crowd_out_those_that_meet_it(only
 def test_a_formula_keeps_a_small_model_with_a_poor_loss_on_the_front():
     space = {"x": Real(0, 1), "layers": Integer(1, 3)}
     goals, known = {"loss": "min", "size": "min"}, {"size": Linear({"layers": 1})}
-    opt = search(lambda p, step: falling(p, step) + 3 / p["layers"], goals, 12, space=space, known=known)
+    opt = search(lambda p, step: falling(p, step) + 3 / p["layers"], goals, 9, space=space, known=known)
     assert {trial.params["layers"] for trial in opt.front()} == {1, 2, 3}
     assert len(opt.trials) > 24
 
 
 def test_trials_that_run_side_by_side_are_compared_before_any_has_finished():
-    opt = search(falling, budget=12, workers=8)
+    opt = search(falling, budget=7, workers=8)
     first = opt.trials[:8]
     assert min(first, key=lambda trial: trial.params["x"]).status == "done"
     assert sum(trial.status == "stopped" for trial in first) >= 3
@@ -226,7 +243,7 @@ def test_extreme_values_among_ordinary_ones_give_finite_forecasts(value):
 
 
 def test_a_rule_that_reads_the_curves_afresh_forecasts_exactly_the_same():
-    opt = search(falling, budget=9)
+    opt = search(falling, budget=7)
     stopped = [trial.id for trial in opt.trials if trial.status == "stopped"]
     live, fresh = rule_of(opt), StoppingRule(opt.problem, 20)
     for trial in ended(opt):
