@@ -25,11 +25,9 @@ from cenas_nas.training.supplies import Supplies
 TURN_SECONDS = 20, 300  # between these, a quarter of the time spent so far
 FIRST_STEPS = 4  # of the first turn, which measures the speed
 GROWTH = 30  # times the steps of the turn before, at most
-LAST_TURN = (
-    0.05  # of the time. Before it, no turn takes more than half of what is left, in case the load rises.
-)
+LAST_TURN = 0.05  # of the time. Before it, no turn takes more than half of what is left, in case the load rises.
 THREAD_WORK = 3e6  # activations of a batch for each thread. With fewer, threads mostly wait for one another.
-CHECKS, CHECKED_IMAGES = 10, 1000  # on validation images, during one training
+CHECKS = 10  # on validation images, during one training
 CAUGHT_UP = 0.03  # this near to the teacher's accuracy, in mid-training, a network would end above it
 
 
@@ -153,7 +151,7 @@ def advance(supplies: Supplies, work: Slice) -> bytes:
 
 def _check(trainer: Trainer, job: Job, supplies: Supplies) -> float:
     """The validation accuracy. A network that has caught up with its teacher stops following its answers."""
-    images = supplies.images[job.task, "val"].sample(CHECKED_IMAGES).resized(*trainer.size)
+    images = supplies.validation(job.task, job.architecture.image)
     accuracy = accuracies(trainer.logits(images), images.labels)[job.metric]
     if supplies.teacher and accuracy > supplies.teacher.accuracy[job.metric] - CAUGHT_UP:
         trainer.loss.distillation.zero_()

@@ -8,7 +8,6 @@ from cenas_nas.training.metrics import true_class_probability
 from cenas_nas.training.recipes import Recipe
 from cenas_nas.training.supplies import Supplies
 
-IMAGES = 2000  # at most
 LEARNT = 0.1  # of the way from guessing to certainty, without which the network's opinion is worth nothing
 TOLERATED = 0.1  # of a class's mean probability
 ERRORS = 2.5  # standard errors by which a class's loss must be sure
@@ -18,7 +17,7 @@ def mirroring_is_harmless(supplies: Supplies, blueprint: Blueprint, recipe: Reci
     """Trains a network briefly without mirroring. If it knows each class as well in a mirror, no label changes."""
     trainer = supplies.trainer(blueprint, 0, recipe, seed=0)
     trainer.train()
-    val = supplies.images[0, "val"].sample(IMAGES).resized(*blueprint.image[1:])
+    val = supplies.validation(0, blueprint.image)
     mirrored = Images(val.pixels[:, :, ::-1], val.labels, val.description)
     before, after = (true_class_probability(trainer.logits(images), val.labels) for images in (val, mirrored))
     classes, chance = [val.labels == label for label in np.unique(val.labels)], 1 / blueprint.classes

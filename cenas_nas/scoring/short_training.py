@@ -5,25 +5,22 @@ from collections.abc import Callable, Mapping, Sequence
 import attrs
 
 from cenas_core import Result
-from cenas_nas.data.prepared import Images
 from cenas_nas.device import threads
 from cenas_nas.scoring.costs import measure
 from cenas_nas.scoring.ladder import Rung
 from cenas_nas.spaces.blueprint import Blueprint
 from cenas_nas.spaces.family import Family, Params
-from cenas_nas.training.metrics import accuracies
+from cenas_nas.training.metrics import accuracies, calibrated
 from cenas_nas.training.recipes import Recipe
 from cenas_nas.training.supplies import Supplies
-
-IMAGES, IMAGES_OF_A_CLASS = 1500, 5  # of validation, whichever is more
 
 
 @attrs.frozen
 class ShortTraining:
     """Fits a candidate to its rung, and trains it if it is within the limits. Its blueprint is told as its info.
 
-    The accuracy is the true class's mean probability, which is less noisy than the count of right answers. All
-    candidates see the same batches, so that their differences are less noisy too.
+    The accuracy is the true class's mean probability after calibration, which is less noisy than the count of right
+    answers. All candidates see the same batches, so that their differences are less noisy too.
     """
 
     supplies: Supplies
@@ -41,15 +38,15 @@ class ShortTraining:
             blueprint = rung.fit(self.families[params["family"]], params, val.description, self.latency_device)
             costs = measure(blueprint, val.description, {*self.costs, *rung.ceilings}, self.latency_device)
             overshoot = rung.overshoot(costs)
-            scores = self._score(blueprint, val) if overshoot <= 1 else dict.fromkeys(self.accuracies, 0.0)
+            scores = self._score(blueprint) if overshoot <= 1 else dict.fromkeys(self.accuracies, 0.0)
         values = {name: (scores | costs)[name] for name in (*self.accuracies, *self.costs)}
         return Result(values | {"overshoot": overshoot}, {"blueprint": attrs.asdict(blueprint, filter=_is_not_default)})
 
-    def _score(self, blueprint: Blueprint, val: Images) -> dict[str, float]:
+    def _score(self, blueprint: Blueprint) -> dict[str, float]:
         trainer = self.supplies.trainer(blueprint, 0, self.recipe(blueprint), self.seed)
         trainer.train()
-        images = val.sample(max(IMAGES, IMAGES_OF_A_CLASS * blueprint.classes)).resized(*blueprint.image[1:])
-        return accuracies(trainer.logits(images), images.labels, expected=True)
+        images = self.supplies.validation(0, blueprint.image)
+        return accuracies(calibrated(trainer.logits(images), images.labels), images.labels, expected=True)
 
 
 def _is_not_default(field: attrs.Attribute[object], value: object) -> bool:

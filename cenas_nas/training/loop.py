@@ -19,7 +19,7 @@ from cenas_nas.training.optimizers import make_optimizers
 from cenas_nas.training.recipes import Recipe
 from cenas_nas.training.replay import Replay
 
-CALIBRATION_BATCHES = 32  # at most, and at most a quarter of the steps that were trained
+CALIBRATION_BATCHES = 32  # at most, and at most an eighth of the steps that were trained
 
 
 class Trainer:
@@ -57,7 +57,8 @@ class Trainer:
         self.steps = planned_steps(recipe, len(images))
         self.steps_done, self.progress, self.pieces = 0, 0.0, 1
         self.rate = torch.tensor(recipe.learning_rate, device=self.device)
-        self.optimizers = make_optimizers(self.loss, recipe, self.rate)
+        self.head_rate = self.rate.clone()
+        self.optimizers = make_optimizers(self.loss, recipe, self.rate, self.head_rate)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self._order = -1, np.empty(0, dtype=int)
         waits = self.scaler.is_enabled() and len(self.optimizers) > 1  # to learn whether Muon must skip the step
@@ -78,7 +79,9 @@ class Trainer:
 
     def step(self, progress: float = 0) -> None:
         """`progress` moves the schedule on further than one step does, to shorten it."""
-        self.rate.fill_(self.recipe.rate(self.progress))
+        rate = self.recipe.rate(self.progress)
+        self.rate.fill_(rate)
+        self.head_rate.fill_(rate * self.recipe.head_boost)
         while not self._try_step():
             self._do_less()
         self.steps_done += 1
@@ -116,9 +119,10 @@ class Trainer:
         self.steps_done, self.progress = state["steps_done"], state["progress"]
         if not self.finished:
             for name, optimizer in self._named_optimizers():
+                rates = [group["lr"] for group in optimizer.param_groups]  # which loading would replace by copies
                 optimizer.load_state_dict(optimizer.state_dict() | {"state": state[name]})
-                for group in optimizer.param_groups:
-                    group["lr"] = self.rate
+                for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                    group["lr"] = rate
             if state["scaler"]:
                 self.scaler.load_state_dict(state["scaler"])
 
@@ -187,7 +191,7 @@ class Trainer:
         for norm in norms:
             norm.train().reset_running_stats()
             norm.momentum = None  # which makes a plain mean
-        for step in range(min(CALIBRATION_BATCHES, self.steps_per_epoch, 1 + self.steps_done // 4)):
+        for step in range(min(CALIBRATION_BATCHES, self.steps_per_epoch, 1 + self.steps_done // 8)):
             pixels = crop(self.feed.batch(self._indices(step))[0], self.size)
             for inputs in self.feed.normalise(pixels).tensor_split(self.pieces):
                 self.model(inputs)

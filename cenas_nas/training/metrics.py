@@ -15,6 +15,7 @@ from cenas_nas.device import out_of_memory
 from cenas_nas.shipping.confusion import Confusion
 
 BATCH_PIXELS = 2**18
+TEMPERATURES = np.geomspace(0.1, 4, 100).tolist()
 
 
 def accuracies(logits: Tensor, labels: np.ndarray, expected: bool = False) -> dict[str, float]:
@@ -35,6 +36,12 @@ def accuracies(logits: Tensor, labels: np.ndarray, expected: bool = False) -> di
 
 def true_class_probability(logits: Tensor, labels: np.ndarray) -> np.ndarray:
     return np.nan_to_num(softmax(logits.float().cpu().numpy(), 1)[np.arange(len(labels)), labels])
+
+
+def calibrated(logits: Tensor, labels: np.ndarray) -> Tensor:
+    """At the temperature that makes the labels likeliest (Guo et al., 2017), so that boldness earns nothing."""
+    scaled = [logits / temperature for temperature in TEMPERATURES]
+    return min(scaled, key=lambda each: float(nn.functional.cross_entropy(each, torch.as_tensor(labels))))
 
 
 @torch.no_grad()

@@ -50,7 +50,7 @@ def _orthogonal(update: Tensor) -> Tensor:
     return x.reshape(filters.shape).permute(0, 3, 1, 2)
 
 
-def make_optimizers(model: nn.Module, recipe: Recipe, rate: Tensor) -> list[Optimizer]:
+def make_optimizers(model: nn.Module, recipe: Recipe, rate: Tensor, head_rate: Tensor) -> list[Optimizer]:
     learning = [weight for weight in model.parameters() if weight.requires_grad]
     if recipe.optimizer == "sgd":
         sgd = SGD(learning, rate, momentum=MOMENTUM, weight_decay=recipe.weight_decay, fused=True)
@@ -58,12 +58,16 @@ def make_optimizers(model: nn.Module, recipe: Recipe, rate: Tensor) -> list[Opti
         for weight in learning:
             sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         return [sgd]
-    mixing = (m for m in model.modules() if isinstance(m, nn.Conv2d) and m.groups == 1 and m.bias is None)
-    filters = [conv.weight for conv in mixing if conv.weight.requires_grad and recipe.optimizer == "muon"]
-    others = [weight for weight in learning if all(weight is not other for other in filters)]
+    layers = list(model.modules()) if recipe.optimizer == "muon" else []
+    mixing = [layer for layer in layers if isinstance(layer, nn.Conv2d) and layer.groups == 1 and layer.bias is None]
+    filters = [layer.weight for layer in mixing if layer.weight.requires_grad]
+    heads = [layer.weight for layer in layers if isinstance(layer, nn.Linear)]
+    taken = {*filters, *heads}
+    others = [weight for weight in learning if weight not in taken]
     groups = [
-        {"params": [weight for weight in others if weight.ndim > 1], "weight_decay": recipe.weight_decay},
+        {"params": [weight for weight in others if weight.ndim > 1]},
         {"params": [weight for weight in others if weight.ndim <= 1], "weight_decay": 0.0},
+        {"params": heads, "lr": head_rate},
     ]
-    adam = AdamW(groups, rate, betas=(MOMENTUM, 0.99), fused=True, capturable=rate.is_cuda)
+    adam = AdamW(groups, rate, (MOMENTUM, 0.99), weight_decay=recipe.weight_decay, fused=True, capturable=rate.is_cuda)
     return [adam, Muon(filters, rate, recipe.weight_decay)] if filters else [adam]

@@ -13,6 +13,7 @@ class Recipe:
 
     optimizer: str = "adamw"  # or sgd, or muon, which leaves to AdamW all but the convolutions that mix channels
     learning_rate: float = 0.01
+    head_boost: float = 1.0  # times that rate, for the linear layers under muon, which inherit nothing
     weight_decay: float = 0.05
     warmup: float = 0.1  # share of the training
     decay: str = "cosine"  # or linear, which holds the rate until LINEAR_DECAY of the training is left

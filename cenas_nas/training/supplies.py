@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from cenas_nas.data.prepared import Images
+from cenas_nas.data.shape import Shape
 from cenas_nas.device import Hardware, seeded
 from cenas_nas.spaces.architecture import Architecture, Cells, build
 from cenas_nas.spaces.blueprint import Blueprint
@@ -17,6 +18,7 @@ from cenas_nas.training.loop import Trainer
 from cenas_nas.training.recipes import Recipe
 from cenas_nas.training.teacher import Teacher
 
+COMPARED_ON, COMPARED_ON_EACH_CLASS = 1500, 5  # validation images, whichever is more
 JITTER = 0.05  # of weights inherited from a supernet, relative
 
 
@@ -26,10 +28,19 @@ class Supplies:
     supernets: Mapping[int, bytes] = attrs.field(factory=dict)  # by task
     packed_teacher: bytes | None = None
     device: str | None = None
+    _resized: dict[tuple[int, Shape], Images] = attrs.field(factory=dict, init=False)
 
     @cached_property
     def teacher(self) -> Teacher | None:
         return Teacher.unpack(self.packed_teacher) if self.packed_teacher else None
+
+    def validation(self, task: int, image: Shape) -> Images:
+        """Enough of the validation images to compare networks on, at their input size."""
+        if (task, image) not in self._resized:
+            val = self.images[task, "val"]
+            count = max(COMPARED_ON, COMPARED_ON_EACH_CLASS * len(val.description.classes))
+            self._resized[task, image] = val.sample(count).resized(*image[1:])
+        return self._resized[task, image]
 
     def trainer(
         self, architecture: Architecture, task: int, recipe: Recipe, seed: int, inherit: bool = True

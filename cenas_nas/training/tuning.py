@@ -34,12 +34,14 @@ def tuned_recipe(blueprint: Blueprint, data: Description, kind: str, taught: boo
         zoom=0 if small else 0.35,
         distillation=0.7 if taught else 0,
         imitation=1.0 if taught else 0,
-        batch_size=largest_batch if images >= 20_000 else 64 if images >= 5000 or small else 32,
+        batch_size=largest_batch if images >= 20_000 else 64 if images >= 1000 else 32,
     )
     if not blueprint.inherits:
         return recipe
     gentler = min(1, RATE_UP_TO / blueprint.cost.params) ** 0.4
-    return attrs.evolve(recipe, learning_rate=RATE * gentler, frozen=_frozen_blocks(blueprint))
+    return attrs.evolve(
+        recipe, learning_rate=RATE * gentler, head_boost=gentler**-0.7, frozen=_frozen_blocks(blueprint)
+    )
 
 
 def _frozen_blocks(blueprint: Blueprint) -> int:

@@ -73,7 +73,7 @@ def test_an_error_that_a_lack_of_memory_caused_counts_as_one():
 def test_sgd_starts_from_no_momentum_when_loss_scaling_skips_its_first_step(monkeypatch):
     monkeypatch.setattr(torch, "empty_like", lambda tensor: torch.full_like(tensor, 1e6))  # what memory may hold
     layer, scaler = nn.Linear(1, 1, bias=False), torch.amp.GradScaler("cpu")
-    (sgd,) = make_optimizers(layer, RECIPES["paper"], torch.tensor(0.1))
+    (sgd,) = make_optimizers(layer, RECIPES["paper"], torch.tensor(0.1), None)
     nn.init.zeros_(layer.weight)
     for x in (torch.inf, 2.0):
         sgd.zero_grad()

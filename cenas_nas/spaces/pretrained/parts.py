@@ -46,8 +46,9 @@ class Parts:
     def starts(self, params: float, timed: bool) -> list[dict[str, Any]]:
         share, depth = min(params / self.whole.cost.params, 1), len(self.whole.blocks)
         large = share > 0.1
+        ends = [count for count in range(SHALLOWEST, depth) if not self._can_skip(count - 1)] + [depth]
         start = {
-            "blocks": max(SHALLOWEST, round(depth * min(1, 1.2 * share**0.12))),
+            "blocks": nearest(ends, 1.2 * depth * share**0.12),
             "skip_below": 1 if large else 10,
             "trunk": 0.4,
             "evenness": 0.6 if params < 10_000 else 0.3,
@@ -64,8 +65,9 @@ class Parts:
         skipped = {
             o for o, groups in enumerate(self._groups) if worthwhile.get(groups.convs[0], 0) < params["skip_below"]
         }
-        kept = [o for o in range(params["blocks"]) if not (o in skipped and self._can_skip(o))]
-        blocks = [self._cut(origin, widths, params) for origin in kept]
+        *earlier, end = range(params["blocks"])
+        kept = [origin for origin in earlier if not (origin in skipped and self._can_skip(origin))]
+        blocks = [self._cut(origin, widths, params) for origin in (*kept, end)]
         last = blocks[-1]
         if not last.residual and len(last.convs) > 1 and last.convs[-1].activation == "none":
             blocks[-1] = attrs.evolve(last, convs=last.convs[:-1])  # the linear layer can do what that one does
@@ -129,4 +131,6 @@ class Parts:
 
         block, groups = self.whole.blocks[origin], self._groups[origin].convs
         shortcut = block.shortcut and narrowed(block.shortcut, groups[-1])
-        return attrs.evolve(block, convs=tuple(map(narrowed, block.convs, groups, strict=True)), shortcut=shortcut, origin=origin)
+        return attrs.evolve(
+            block, convs=tuple(map(narrowed, block.convs, groups, strict=True)), shortcut=shortcut, origin=origin
+        )
