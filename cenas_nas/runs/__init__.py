@@ -1,0 +1,1 @@
+"""A run: its settings and design, its folder, its phases and its trained models."""
