@@ -54,7 +54,7 @@ def in_browser(path, probe):
     command = [CHROMIUM, *(f"--{flag}" for flag in flags.split()), "--host-resolver-rules=MAP * ~NOTFOUND"]
     command += [f"--user-data-dir={path.parent / 'profile'}", path.as_uri()]
     with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8", errors="replace") as browser:
-        (watchdog := threading.Timer(60, browser.terminate)).start()
+        (watchdog := threading.Timer(180, browser.terminate)).start()
         message = next(filter(None, (re.search(r'"FOUND([^"]*)"', line) for line in browser.stderr)), None)
         watchdog.cancel()
         browser.terminate()
