@@ -116,12 +116,15 @@ def unsqueezed(values: Array, kept: Sequence[float] | Array = ()) -> Array | Non
 
 def near(values: Array, bulk: Array, squeeze: float) -> Array | None:
     """The values within the bulk's own width of it, if all of them span over `squeeze` such widths."""
-    both = np.concatenate([values, bulk])
-    places, bulk = np.split(np.log(both) if is_wide(both) else both, [len(values)])
-    low, high = float(bulk.min()), float(bulk.max())
+    log = is_wide(np.concatenate([values, bulk]))
+    places, bulk_places = (np.log(values), np.log(bulk)) if log else (values, bulk)
+    low, high = float(bulk_places.min()), float(bulk_places.max())
     if not 0 < squeeze * (high - low) < float(places.max()) - float(places.min()):
         return None
-    return values[(places >= 2 * low - high) & (places <= 2 * high - low)]
+    view = values[(places >= 2 * low - high) & (places <= 2 * high - low)]
+    # What is left may get a linear axis, on which widths are other than on a logarithmic one.
+    closer = near(view, bulk, squeeze) if log and not is_wide(np.concatenate([view, bulk])) else None
+    return view if closer is None else closer
 
 
 def _guides(problem: Problem, name: str) -> list[Guide]:

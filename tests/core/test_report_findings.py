@@ -182,8 +182,9 @@ def test_many_long_curves_are_thinned_and_keep_their_ends(monkeypatch):
     assert list(ends.customdata) == [0, 2, 4] and list(ends.x) == [777] * 3
 
 
-def test_a_diverging_curve_stays_out_of_view():
+@pytest.mark.parametrize("diverging", [(3, 9, 27), (8, 80, 800)])
+def test_a_diverging_curve_stays_out_of_view(diverging):
     opt = Optimizer({"x": Real(0, 9)}, {"loss": "min"}, strategy="random", steps=3)
-    for x, values in enumerate([(3, 2, 1), (3, 2.5, 2), (3, 2.2, 1.5), (3, 9, 27)]):
+    for x, values in enumerate([(3, 2, 1), (3, 2.5, 2), (3, 2.2, 1.5), diverging]):
         opt.add({"x": x}, values[-1], curve=dict(enumerate(values, 1)))
     assert report.plot_curves(opt).layout.yaxis.range == pytest.approx((0.9, 3.1))
