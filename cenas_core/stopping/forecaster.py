@@ -58,7 +58,7 @@ class Forecaster:
             self._shapes, self._at_last_finish = {}, list(map(len, self.reached))
             changed = len(self.rungs)
         self._models = {rung: model for rung, model in self._models.items() if rung > changed}
-        self._stopped = {rung: ends for rung, ends in self._stopped.items() if rung > changed and rung != curve.rung}
+        self._stopped = {rung: ends for rung, ends in self._stopped.items() if rung > max(changed, curve.rung)}
 
     def _taken_in(self, rung: int) -> int:
         reached = len(self.reached[rung])

@@ -202,7 +202,7 @@ def test_a_formula_keeps_a_small_model_with_a_poor_loss_on_the_front():
 
 
 def test_trials_that_run_side_by_side_are_compared_before_any_has_finished():
-    opt = search(falling, budget=7, workers=8)
+    opt = search(falling, budget=9, workers=8)
     first = opt.trials[:8]
     assert min(first, key=lambda trial: trial.params["x"]).status == "done"
     assert sum(trial.status == "stopped" for trial in first) >= 3
@@ -243,7 +243,7 @@ def test_extreme_values_among_ordinary_ones_give_finite_forecasts(value):
 
 
 def test_a_rule_that_reads_the_curves_afresh_forecasts_exactly_the_same():
-    opt = search(falling, budget=7)
+    opt = search(falling, budget=8)
     stopped = [trial.id for trial in opt.trials if trial.status == "stopped"]
     live, fresh = rule_of(opt), StoppingRule(opt.problem, 20)
     for trial in ended(opt):
