@@ -3,7 +3,7 @@
     python examples/nas_on_ray.py                  # on a private Ray on this machine
     python examples/nas_on_ray.py --ray HOST:6379  # on your cluster
 
-For the whole job with a supernet, which is much faster, call `cenas_nas.search(data, out, ray=ADDRESS)`.
+For the whole job, from images to trained models, call `cenas_nas.search(data, out, ray=ADDRESS)`.
 """
 
 import argparse

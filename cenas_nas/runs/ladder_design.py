@@ -17,6 +17,7 @@ from cenas_nas.runs.rungs import RUNGS, default_cost, describe_rungs, fit_rungs,
 from cenas_nas.runs.settings import Settings
 from cenas_nas.scoring.costs import COSTS
 from cenas_nas.scoring.ladder import Rung
+from cenas_nas.scoring.meter import Meter
 from cenas_nas.scoring.short_training import ShortTraining
 from cenas_nas.spaces.architecture import Architecture
 from cenas_nas.spaces.blueprint import Blueprint
@@ -44,6 +45,7 @@ class LadderDesign(Design, frozen=True, tag="ladder"):
     pretrained: str | None  # the source of the weights
     typical: Blueprint  # a network in the middle of the ladder
     short_steps: int
+    reference_ms: float | None  # the latency of the meter's reference network
     mirror_settled: bool
 
     scored_on = ("train", "val")
@@ -67,13 +69,14 @@ class LadderDesign(Design, frozen=True, tag="ladder"):
         stages = Stages(data.shape, len(data.classes), input_sides(data.shape, settings, kind, pretrained=False))
         sides = {"pretrained": input_sides(data.shape, settings, kind, pretrained=True)} if whole else {}
         sides |= {"stages": list(stages.sides)} if settings.space != "pretrained" else {}
-        rungs = fit_rungs(settings, data, cost, stages, whole, kind, device)
+        meter = Meter.calibrated(data, device) if "latency" in (*objectives, *settings.limits) else Meter(data)
+        rungs = fit_rungs(settings, cost, stages, whole, kind, meter)
         size = rungs[len(rungs) // 2].typical_params
-        typical = Rung({"params": size}, size).fit(stages, stages.starts(size, timed=False)[0], data, device)
+        typical = Rung({"params": size}, size).fit(stages, stages.starts(size, timed=False)[0], meter)
         budget = settings.budget or (BUDGET[kind] if seconds == math.inf else TIMED_BUDGET)
         steps = math.ceil(SHORT_STEPS[kind] * min(1, math.sqrt(seconds / FULL_LENGTH_AT)))
         common = settings, hardware, [Task(data.name, data)], objectives, budget, device
-        return cls(*common, rungs, sides, pretrained, typical, steps, mirror_settled)
+        return cls(*common, rungs, sides, pretrained, typical, steps, meter.reference_ms, mirror_settled)
 
     @property
     def data(self) -> Description:
@@ -119,7 +122,10 @@ class LadderDesign(Design, frozen=True, tag="ladder"):
             for order, (name, family) in enumerate(families.items())
             for rank, start in enumerate(family.starts(rung.typical_params, rung.timed or "macs" in rung.ceilings))
         ]
-        return [start for *_, start in sorted(ranked, key=lambda entry: entry[:2])]
+        starts = [start for *_, start in sorted(ranked, key=lambda entry: entry[:2])]
+        if isinstance(stages := families.get("stages"), Stages):  # in case nothing usual fits the lowest rung
+            starts.append({"rung": len(self.rungs) - 1, "family": "stages"} | stages.smallest())
+        return starts
 
     def check(self, strategy: Any) -> None:
         """Refuses a strategy that does not fit, before anything is trained."""
@@ -131,9 +137,15 @@ class LadderDesign(Design, frozen=True, tag="ladder"):
 
     def _short_training(self, supplies: Supplies) -> ShortTraining:
         costs = [name for name in COSTS if name in (*self.objectives, *self.settings.limits)]
-        outcomes = self.accuracies, costs, self.latency_device
         return ShortTraining(
-            supplies, self.families(supplies), self.rungs, self.short_recipe, *outcomes, self.settings.seed
+            supplies=supplies,
+            families=self.families(supplies),
+            rungs=self.rungs,
+            recipe=self.short_recipe,
+            accuracies=self.accuracies,
+            costs=costs,
+            meter=Meter(self.data, self.latency_device, self.reference_ms),
+            seed=self.settings.seed,
         )
 
     def short_recipe(self, blueprint: Blueprint, length: float = 1) -> Recipe:

@@ -24,7 +24,7 @@ from cenas_nas.spaces.cells.cell import KINDS, Genotype
 from cenas_nas.spaces.cells.plan import Plan
 from cenas_nas.training.metrics import assess
 
-TIMED_FOR = 0.15  # seconds
+TIMED_FOR = 0.25  # seconds
 
 
 @attrs.frozen(kw_only=True)

@@ -5,8 +5,8 @@ from functools import cache
 
 import attrs
 
-from cenas_nas.data.prepared import Description
-from cenas_nas.scoring.costs import COUNTED, measure
+from cenas_nas.scoring.costs import COUNTED
+from cenas_nas.scoring.meter import Meter
 from cenas_nas.spaces.blueprint import Blueprint
 from cenas_nas.spaces.family import Family, Params
 
@@ -30,15 +30,15 @@ class Rung:
         """Up to 1, the network fits."""
         return max((costs[name] / most for name, most in self.ceilings.items() if name in costs), default=0)
 
-    def fit(self, family: Family, params: Params, data: Description, latency_device: str) -> Blueprint:
+    def fit(self, family: Family, params: Params, meter: Meter) -> Blueprint:
         """The widest that fits, or else the narrowest."""
         multiple = VECTOR if self.typical_params > WIDE else 2 * ALIGNED if self.timed else ALIGNED
 
         @cache
         def fits(blueprint: Blueprint) -> bool:
-            if self.overshoot(measure(blueprint, data, COUNTED)) > 1:  # which needs no export
+            if self.overshoot(meter(blueprint, COUNTED)) > 1:  # which needs no export
                 return False
-            return self.overshoot(measure(blueprint, data, self.ceilings, latency_device)) <= 1
+            return self.overshoot(meter(blueprint, self.ceilings)) <= 1
 
         if fits(widest := family.blueprint(params, 1, multiple)):
             return widest

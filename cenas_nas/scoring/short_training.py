@@ -6,8 +6,8 @@ import attrs
 
 from cenas_core import Result
 from cenas_nas.device import threads
-from cenas_nas.scoring.costs import measure
 from cenas_nas.scoring.ladder import Rung
+from cenas_nas.scoring.meter import Meter
 from cenas_nas.spaces.blueprint import Blueprint
 from cenas_nas.spaces.family import Family, Params
 from cenas_nas.training.metrics import accuracies, calibrated
@@ -29,14 +29,14 @@ class ShortTraining:
     recipe: Callable[[Blueprint], Recipe]
     accuracies: Sequence[str]
     costs: Sequence[str]
-    latency_device: str
+    meter: Meter
     seed: int
 
     def __call__(self, params: Params) -> Result:
-        rung, val = self.rungs[params["rung"]], self.supplies.images[0, "val"]
+        rung = self.rungs[params["rung"]]
         with threads(1):
-            blueprint = rung.fit(self.families[params["family"]], params, val.description, self.latency_device)
-            costs = measure(blueprint, val.description, {*self.costs, *rung.ceilings}, self.latency_device)
+            blueprint = rung.fit(self.families[params["family"]], params, self.meter)
+            costs = self.meter(blueprint, {*self.costs, *rung.ceilings})
             overshoot = rung.overshoot(costs)
             scores = self._score(blueprint) if overshoot <= 1 else dict.fromkeys(self.accuracies, 0.0)
         values = {name: (scores | costs)[name] for name in (*self.accuracies, *self.costs)}

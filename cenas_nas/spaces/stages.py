@@ -46,7 +46,7 @@ class Stages:
         return variables
 
     def starts(self, params: float, timed: bool) -> list[dict[str, Any]]:
-        side = nearest(self.sides, 64 * min(1, params / THRIFTY) ** 0.3 if timed else 64)
+        side = nearest(self.sides, 64 * min(1, params / THRIFTY) ** 0.5 if timed else 64)
         small = side <= SMALL_IMAGE
         first = "separable" if params < THRIFTY else "plain"
         separable = [(first, 1, 1.5), ("separable", 2, 2), ("separable", 2, 3)]

@@ -23,7 +23,10 @@ from cenas_nas.data.shape import Shape
 from cenas_nas.device import Hardware
 from cenas_nas.runs import jobs, ladder_design
 from cenas_nas.runs.ladder_design import LadderDesign
+from cenas_nas.scoring.meter import Meter
 from cenas_nas.scoring.mirroring import mirroring_is_harmless
+from cenas_nas.shipping import costs
+from cenas_nas.spaces.blueprint import Block, Blueprint, Conv
 from cenas_nas.training.supplies import Supplies
 
 QUICK = {"max_params": "30k", "budget": 5, "epochs": 1.5, "ray": False}
@@ -33,6 +36,7 @@ QUICK = {"max_params": "30k", "budget": 5, "epochs": 1.5, "ray": False}
 def _brief_candidates():
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(ladder_design.SHORT_STEPS, "cpu", 2)
+        patch.setattr("cenas_nas.scoring.meter.CALIBRATION_SECONDS", 0.01)
         patch.setattr("cenas_nas.runs.models.TIMED_FOR", 0.001)
         yield
 
@@ -108,6 +112,14 @@ def test_latency_makes_a_finer_ladder_within_its_limit(digits):
     assert len(ceilings) > 5
     assert ceilings == sorted(ceilings, reverse=True)
     assert 0.27 < ceilings[0] <= 0.3
+
+
+def test_a_candidates_latency_holds_when_the_machine_slows_down(digits, monkeypatch):
+    data, load = digits["val"].description, SimpleNamespace(slowdown=1)
+    monkeypatch.setattr(costs, "latencies", lambda models, _: [load.slowdown * costs.macs(m) / 1e4 for m in models])
+    meter, load.slowdown = Meter.calibrated(data, "cpu"), 2
+    blueprint = Blueprint(data.shape, (Block((Conv(4),)),), 10)
+    assert meter(blueprint, ["latency"]) == {"latency": pytest.approx((8 * 8 * 9 * 4 + 4 * 10) / 1e4)}
 
 
 @pytest.mark.parametrize("harmless", [True, False])

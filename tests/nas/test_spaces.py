@@ -13,6 +13,7 @@ from cenas_nas.data.shape import Shape
 from cenas_nas.device import seeded
 from cenas_nas.scoring.costs import measure
 from cenas_nas.scoring.ladder import Rung
+from cenas_nas.scoring.meter import Meter
 from cenas_nas.spaces.blueprint import Block, Blueprint, Conv
 from cenas_nas.spaces.convnet import ConvNet
 from cenas_nas.spaces.depthwise import Depthwise
@@ -64,7 +65,7 @@ def test_pooling_first_in_training_is_the_function_that_ships():
 @pytest.mark.parametrize(("cost", "most"), [("params", 3000), ("macs", 200_000), ("size", 30_000), ("ram", 9000)])
 def test_a_network_is_widened_until_it_just_fits(digits, cost, most):
     data, stages = digits["val"].description, Stages(Shape(1, 8, 8), 10, [8])
-    blueprint = Rung({cost: most}, 5000).fit(stages, stages.starts(5000, timed=False)[0], data, "cpu")
+    blueprint = Rung({cost: most}, 5000).fit(stages, stages.starts(5000, timed=False)[0], Meter(data))
     assert 0.7 * most < measure(blueprint, data, [cost])[cost] <= most
 
 

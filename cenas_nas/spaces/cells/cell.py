@@ -105,7 +105,7 @@ def search_space() -> dict[str, Choice]:
 
 
 def canonical(params: Mapping[str, Any]) -> dict[str, Any]:
-    """One spelling for each design: a sum has no order, and `none` reads nothing."""
+    """One canonical form for each design: a sum has no order, and `none` reads nothing."""
 
     def tidy(edges: Edges) -> list[Edge]:
         plain = [Edge(0, "none") if edge.operation == "none" else edge for edge in edges]

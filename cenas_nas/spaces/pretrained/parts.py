@@ -56,8 +56,8 @@ class Parts:
             "gates": large,
             "relu": False,
         }
-        side = (160 if timed else 224) * share**0.18
-        return [start | {"input": nearest(self.sides, side * factor)} for factor in (1, 0.75)]
+        side = (144 if timed else 224) * share**0.18
+        return [start | {"input": nearest(self.sides, side * factor)} for factor in (1, 0.8)]
 
     def blueprint(self, params: Params, scale: float, multiple: int) -> Blueprint:
         image = with_side(self.whole.image, params["input"])
