@@ -14,13 +14,14 @@ import time
 from functools import partial
 
 import attrs
+import numpy as np
 import timm
 import torch
 from torch import nn
 from torch.nn import functional as F
 
 from benchmarks.nas import lab
-from cenas_nas.data.feed import Feed
+from cenas_nas.data.feed import Feed, augment
 from cenas_nas.data.prepared import Images, describe, load, store, survey
 from cenas_nas.data.sources import open_source
 from cenas_nas.device import Hardware
@@ -44,9 +45,9 @@ def plain(channels: int, side: int, classes: int):
     """From wide to narrow."""
 
     def unit(inputs: int, width: int, stride: int = 1) -> nn.Module:
-        return nn.Sequential(nn.Conv2d(inputs, width, 3, stride, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU())
+        return nn.Sequential(nn.Conv2d(inputs, width, 3, stride, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU(True))
 
-    for w in range(128, 1, -1):
+    for w in range(64, 1, -1):
         stem = [unit(channels, w)] if side <= 32 else [unit(channels, w, 2), unit(w, w)]
         body = [nn.MaxPool2d(2), unit(w, 2 * w), nn.MaxPool2d(2), unit(2 * w, 2 * w), unit(2 * w, 2 * w)]
         yield with_head(stem + body, 2 * w, classes)
@@ -66,22 +67,29 @@ def whole(channels: int, side: int, classes: int):
     yield timm.create_model("mobilenetv3_small_100.lamb_in1k", pretrained=True, in_chans=channels, num_classes=classes)
 
 
-KINDS = {"plain": (plain, 64, 1e-2), "cut": (cut, 96, 5e-3), "whole": (whole, 176, 5e-4)}  # input side, and rate
+KINDS = {"plain": (plain, 64, 5e-3), "cut": (cut, 96, 5e-3), "whole": (whole, 176, 5e-4)}  # input side, and rate
+MANY = 20_000  # training images, from which a batch is four times as large, and the rate twice as high
+WARMUP = 0.15
+
+
+def one_cycle(progress: float) -> float:
+    return min(0.02 + progress / WARMUP, (1 + math.cos(math.pi * max(progress - WARMUP, 0) / (1 - WARMUP))) / 2)
 
 
 def train(network: nn.Module, images: Images, rate: float, seconds: float) -> float:
     """Returns the epochs."""
-    feed, batch_size, (height, width) = Feed(images, CPU), 128 if len(images) > 20_000 else 32, images.pixels.shape[1:3]
+    height, width = images.pixels.shape[1:3]
+    reach = height // 16
+    padded = np.pad(images.pixels, [(0, 0), (reach, reach), (reach, reach), (0, 0)], "edge")
+    feed = Feed(attrs.evolve(images, pixels=padded), CPU)
+    batch_size, rate = (128, 2 * rate) if len(images) > MANY else (32, rate)
     optimizer = torch.optim.AdamW(network.train().parameters(), weight_decay=0.05, fused=True)
-    half, reach, start, steps = Hardware.here("cpu").precision == "bfloat16", height // 16, time.process_time(), 0
+    half, start, steps = Hardware.here("cpu").precision == "bfloat16", time.process_time(), 0
     while (progress := (time.process_time() - start) / seconds) < 1:
-        optimizer.param_groups[0]["lr"] = rate * min(0.01 + progress / 0.1, (1 + math.cos(math.pi * progress)) / 2)
+        optimizer.param_groups[0]["lr"] = rate * one_cycle(progress)
         pixels, labels = feed.batch(torch.randint(len(images), [batch_size]).numpy())
         top, left = torch.randint(2 * reach + 1, [2]).tolist()
-        x = F.pad(feed.normalise(pixels), [reach] * 4, "replicate")[..., top : top + height, left : left + width]
-        x = torch.cat([x[: batch_size // 2].flip(3), x[batch_size // 2 :]]).contiguous(
-            memory_format=torch.channels_last
-        )
+        x = feed.normalise(augment(pixels[:, top : top + height, left : left + width], shift=0, mirror=True))
         with torch.autocast("cpu", torch.bfloat16, half):
             loss = F.cross_entropy(network(x), labels, label_smoothing=0.1)
         optimizer.zero_grad()
