@@ -29,7 +29,8 @@ if __name__ == "__main__":
             [mean_regret([peer_run(title, problem, p, BUDGET, seed) for seed in SEEDS]) for p in PEERS], axis=0
         )
         direct = [ours(problem, None, BUDGET, seed) for seed in SEEDS]
-        inside = [optuna_search(problem, CenasSampler(seed=seed), BUDGET, seed) for seed in SEEDS]
+        declared = problem.space, problem.objectives, problem.f
+        inside = [optuna_search(*declared, CenasSampler(seed=seed), BUDGET, seed) for seed in SEEDS]
         gains.append(
             [speed_up(mean_regret([record(problem, *run) for run in runs]), peer) for runs in (direct, inside)]
         )

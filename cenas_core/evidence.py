@@ -14,7 +14,7 @@ class Evidence:
     X: Array  # coordinates, which may lie outside the box or off a grid; NaN where a related search lacks a variable
     Y: Array  # objectives, signed so that less is better; for a Target, the value minus the target. NaN if unmeasured
     G: Array  # a column for each end of a constraint, which is met where it is at most 0. NaN if unmeasured
-    deviation: Array  # like Y: 0 where it was measured, and the forecast's standard deviation for a stopped trial
+    deviation: Array  # like Y: 0 where it was measured, and for a stopped trial the error of its forecast alone
     failed: Array  # a mask
     complete: Array  # a mask of the trials that could be on the front: done, with every outcome, and in the space
 

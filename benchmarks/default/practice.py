@@ -1,4 +1,4 @@
-"""The families of tasks that the default is tuned on. A number picks a member of a family. No figure is reported on them."""
+"""The families of tasks that the default is tuned on. A number picks a member of a family."""
 
 import dataclasses
 import itertools
@@ -14,7 +14,7 @@ from cenas_core import Choice, Integer, Real
 
 
 def landscape(number: int) -> Task:
-    """A valley with ripples. Its floor may lie inside the box, on walls or in a corner, with plateaus, ties or noise."""
+    """A valley with ripples. Its floor lies inside the box, on walls or in a corner, with plateaus, ties or noise."""
     rng = np.random.default_rng([1, number])
     n = (2, 4, 6, 8, 12)[number % 5]
     on_wall = rng.random(n) < (0, 0, 0.4, 0.9)[number % 4]
@@ -34,7 +34,7 @@ def landscape(number: int) -> Task:
 
 
 def reaction(number: int) -> Task:
-    """Yields on a grid of reagents, in batches: some reagents are duds, pairs interact, and each reading is a little off."""
+    """Yields on a grid of reagents, in batches: some are duds, pairs interact, and each reading is a little off."""
     rng = np.random.default_rng([2, number])
     sizes = [(4, 12, 4, 3, 3), (4, 3, 11, 7, 4), (15, 20, 3, 4), (8, 8, 6, 5)][number % 4]
     grid, logit = np.indices(sizes), rng.normal(0, 0.25, sizes)
@@ -52,7 +52,7 @@ def reaction(number: int) -> Task:
 
 
 def layers(number: int) -> Task:
-    """Error against size for a stack of layers, whose operations or widths are chosen. Half have the size as a formula."""
+    """Error against size for layers whose operations or widths are chosen. Half have the size as a formula."""
     rng = np.random.default_rng([3, number])
     n, widths = (6, 8, 12)[number % 3], np.array([8, 12, 16, 24, 32, 48, 64, 96])
     need, pairs = rng.lognormal(0, 0.7, n), rng.normal(0, 0.15, (n - 1, 4, 4))

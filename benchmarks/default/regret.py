@@ -14,16 +14,17 @@ SUITES = {"several": problems.SEVERAL, "one": problems.ONE, "limited": problems.
 
 def compare(suite: str, strategies: list[str], seeds: range, budget: int) -> dict:
     """Prints a table of final regrets, and of speed-ups over the lower of the peers' curves. Returns the curves."""
-    names, curves, gains = [*strategies, *PEERS], {}, []
+    peers = [*PEERS, *(f"{peer} with a penalty" for peer in PEERS if suite == "crashing")]
+    names, curves, gains = [*strategies, *peers], {}, []
     print(f"\n| {suite} | {' | '.join(names)} |\n|{'---|' * (len(names) + 1)}")
     for title, make in SUITES[suite].items():
         problem = make()
         runs = {
             s: [record(problem, *ours(problem, VARIANTS.get(s, s), budget, seed)) for seed in seeds] for s in strategies
         }
-        runs |= {peer: [peer_run(title, problem, peer, budget, seed) for seed in seeds] for peer in PEERS}
+        runs |= {peer: [peer_run(title, problem, peer, budget, seed) for seed in seeds] for peer in peers}
         curves[title] = mean = {name: mean_regret(runs[name]) for name in names}
-        gains.append([speed_up(mean[s], np.min([mean[peer] for peer in PEERS], axis=0)) for s in strategies])
+        gains.append([speed_up(mean[s], np.min([mean[peer] for peer in peers], axis=0)) for s in strategies])
         cells = [f"{mean[name][-1]:.2g}" for name in names]
         for i, name in enumerate(names):
             if suite == "crashing":

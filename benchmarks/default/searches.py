@@ -1,16 +1,16 @@
 """One search by a strategy of ours or a sampler of Optuna's, and the measure that compares them."""
 
-import json
 import warnings
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.cache import cached
+from benchmarks.default import problems
 from benchmarks.default.problems import Problem
 from cenas_core import Choice, Integer, Optimizer
 
-PEER_RUNS = Path("runs/benchmarks")  # Optuna's runs are slow, so they are kept; delete the folder to run them again
 PEERS = ("GPSampler", "TPESampler")
+PENALTY = 10  # what a user of Optuna might return for a crash: a little worse than any real result of those problems
 warnings.simplefilter("ignore")  # short trainings do not converge
 
 
@@ -38,19 +38,22 @@ def suggest(trial, space: dict) -> dict:
     return params
 
 
-def optuna_search(problem: Problem, sampler, budget: int, seed: int) -> tuple[list, list]:
+def optuna_search(
+    space: dict, objectives: int, f, sampler, budget: int, seed: int, penalty=np.nan
+) -> tuple[list, list]:
+    """`f(params, rng)` gives the objectives and then the constraints. Optuna is told `penalty` for a crash."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(directions=["minimize"] * problem.objectives, sampler=sampler)
+    study = optuna.create_study(directions=["minimize"] * objectives, sampler=sampler)
     rng, points, results = np.random.default_rng(seed), [], []
 
     def objective(trial):
-        points.append(suggest(trial, problem.space))
-        results.append(list(problem.f(points[-1], rng)))
-        for j, value in enumerate(results[-1][problem.objectives :]):
+        points.append(suggest(trial, space))
+        results.append(list(f(points[-1], rng)))
+        for j, value in enumerate(results[-1][objectives:]):
             trial.set_constraint(f"g{j}", value)
-        return results[-1][: problem.objectives]
+        return np.nan_to_num(results[-1][:objectives], nan=penalty).tolist()
 
     study.optimize(objective, n_trials=budget)
     return points, results
@@ -61,14 +64,16 @@ def record(problem: Problem, points: list, results: list) -> dict:
 
 
 def peer_run(name: str, problem: Problem, peer: str, budget: int, seed: int) -> dict:
-    file = PEER_RUNS / f"{name} {peer} {budget} {seed}.json"
-    if not file.exists():
+    """`peer` is a sampler's name, which may be followed by " with a penalty"."""
+
+    def search():
         import optuna
 
-        found = optuna_search(problem, getattr(optuna.samplers, peer)(seed=seed), budget, seed)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(record(problem, *found)))
-    return json.loads(file.read_text())
+        sampler, _, penalised = peer.partition(" ")
+        arguments = problem.space, problem.objectives, problem.f, getattr(optuna.samplers, sampler)(seed=seed)
+        return record(problem, *optuna_search(*arguments, budget, seed, PENALTY if penalised else np.nan))
+
+    return cached(f"{name} {peer} {budget} {seed}", search, [__file__, problems.__file__], ["optuna", "scikit-learn"])
 
 
 def mean_regret(runs: list[dict]) -> np.ndarray:

@@ -5,6 +5,7 @@ The experiments are LCBench's (Zimmer et al., 2021) and those of Binder et al. (
 `rbv2_xgboost`.
 """
 
+# ruff: noqa: SIM905
 import functools
 import json
 import os
@@ -17,11 +18,11 @@ from cenas_core import Choice, Integer, Real
 
 # The default was tuned on the first of each pair. Figures are reported on the second.
 NETWORKS = (
-    (126025, 126029, 167083, 167149, 167161, 167181, 167184, 167200, 167201)
-    + (168329, 168335, 168868, 168910, 189354, 189865, 189866, 189905, 189908),
-    (3945, 7593, 167152, 167168, 167185, 168331, 189873, 189906),
+    "126025 126029 167083 167149 167161 167181 167184 167200 167201 168329 168335 168868 168910 189354 189865 189866 "
+    "189905 189908".split(),
+    "3945 7593 167152 167168 167185 168331 189873 189906".split(),
 )
-BOOSTERS = (3, 15, 38, 46, 312, 1510, 4534, 40978, 40983, 40984), (44, 188, 307, 1049, 1468, 1479, 1501, 40670)
+BOOSTERS = "3 15 38 46 312 1510 4534 40978 40983 40984".split(), "44 188 307 1049 1468 1479 1501 40670".split()
 EPOCHS = 52
 
 
@@ -47,7 +48,7 @@ def _outputs(folder: Path, name: str, rows: list[dict], labels: list[str], numer
     return session.run(None, feeds)[0].astype(float)
 
 
-def network(folder: Path, data_set: int, budget: int, timed: bool = False) -> Task:
+def network(folder: Path, data_set: str, budget: int, timed: bool = False) -> Task:
     """A perceptron's validation error after its last epoch and, if `timed`, the logarithm of its training time."""
     variables = {
         "batch_size": Integer(16, 512, log=True),
@@ -67,7 +68,7 @@ def network(folder: Path, data_set: int, budget: int, timed: bool = False) -> Ta
     return (task := Task(f"network {data_set}{', timed' * timed}", variables, f, budget))
 
 
-def booster(folder: Path, data_set: int, budget: int) -> Task:
+def booster(folder: Path, data_set: str, budget: int) -> Task:
     """XGBoost's error. The model is wrong in corners that no experiment saw, so the best is that of random points."""
     tree, dart = {"booster": ["gbtree", "dart"]}, {"booster": ["dart"]}
     numbers = {

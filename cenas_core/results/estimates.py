@@ -19,6 +19,8 @@ from cenas_core.surrogates.gp.priors import Priors
 from cenas_core.trial import Trial
 
 FEWEST_FOR_IMPORTANCES = 12
+# A search gains by trusting its model. An interval must hold, so it allows for more noise and more doubt.
+PRIORS = Priors(diversity=1.25, noise=0.02, choice_noise=0.02, pessimism=0, level=1)
 
 
 @attrs.frozen
@@ -33,7 +35,8 @@ class Estimate:
         width, size = self.high - self.low, max(abs(self.low), abs(self.high))
         if not width:
             return f"{self.mean:.6g}"
-        digits = min(2 + max(math.ceil(math.log10(size / width)), 1), 12)
+        whole, significant = math.ceil(math.log10(size)), 2 + math.floor(math.log10(size / width))
+        digits = min(max(significant, whole if whole < 7 else 0), 12)
         return f"{self.mean:.{digits}g} ({self.low:.{digits}g} to {self.high:.{digits}g})"
 
 
@@ -52,9 +55,10 @@ class Estimates:
     ) -> None:
         self._problem, self._evidence, self._feasible = problem, penalties_as_failures(evidence, problem), feasible
         self._formulas = problem.known
+        self._penalised = {trial.id for trial, failed in zip(trials, self._evidence.failed, strict=True) if failed}
         self._results = [trial.known | trial.values for trial in trials]
         self._computed = {name for trial in trials for name in trial.known}
-        self._features = Features(problem, Priors())
+        self._features = Features(problem, PRIORS)
         self._models: dict[str, OutcomeModel | None] = {}
 
     def _model(self, name: str) -> OutcomeModel | None:
@@ -102,19 +106,20 @@ class Estimates:
 
     def ranking(self) -> list[Trial]:
         """The feasible trials by their estimated true values: the recommendation first, and then front by front."""
-        problem, trials = self._problem, self._feasible
+        problem, trials = self._problem, [trial for trial in self._feasible if trial.id not in self._penalised]
+        last = [trial for trial in self._feasible if trial.id in self._penalised]  # no model has seen their values
         if not trials:
-            return []
+            return last
         X, results = problem.space.encode([trial.params for trial in trials]), [trial.values for trial in trials]
         for name in {*problem.objectives, *(side.outcome for side in problem.sides)}:
             if self.noise(name) and (model := self._model(name)):
-                for result, mean in zip(results, model.intervals(X)[:, 0].tolist(), strict=True):
+                for result, mean in zip(results, model.means(X).tolist(), strict=True):
                     result[name] = mean
         F, G = problem.arrays(results)
         ranks = dominance.ranks(F, np.maximum(G, 0).sum(axis=1))
         front = np.flatnonzero(ranks == 0)
         ranks[front[dominance.knee(F[front])]] = -1
-        return [trials[i] for i in np.argsort(ranks, kind="stable")]
+        return [trials[i] for i in np.argsort(ranks, kind="stable")] + last
 
     def importances(self) -> dict[str, dict[str, float]]:
         """For each objective, the share of its variance over the space that each variable explains, largest first."""

@@ -72,9 +72,7 @@ def _search_options(search: argparse.ArgumentParser) -> None:
     add("--data", required=True, nargs="+", action="extend", help=f"{sources}; several give an objective each")
     add("--out", required=True, metavar="DIR", help="the folder of the run")
     add("--space", metavar="auto|stages|pretrained|cells", help="default: auto, which has stages and pretrained")
-    add(
-        "--pretrained", metavar="NAME|FILE|none", help="a timm network; default: MobileNetV3-Small"
-    )
+    add("--pretrained", metavar="NAME|FILE|none", help="a timm network; default: MobileNetV3-Small")
     add("--preset", metavar="paper-imagenet", help="the settings of the paper's ImageNet search")
     add = search.add_argument_group("images").add_argument
     add("--image-size", metavar="N|HxW", help="the longer side, or both; default: it is searched")

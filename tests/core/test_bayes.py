@@ -1,92 +1,31 @@
-"""The default strategy: its mathematics against SciPy, scikit-learn and moocore, and what it promises to users."""
+"""The default strategy: its acquisition against moocore, and what each of its parts promises to users."""
 
+import itertools
 import math
 
 import moocore
 import numpy as np
 import pytest
 import scipy
-from sklearn.gaussian_process import kernels
 
-from cenas_core import Bayes, Choice, Optimizer, Real
-from cenas_core.problem.space import Space
-from cenas_core.strategies.bayes import targets
-from cenas_core.strategies.bayes.forecast import in_ruts
+from cenas_core import Bayes, Choice, Integer, Optimizer, Real, Target
+from cenas_core.strategies.bayes import thresholds
+from cenas_core.strategies.bayes.acquisition import on_plateaus
 from cenas_core.strategy import Points
-from cenas_core.surrogates.families import kindred, with_sums
-from cenas_core.surrogates.gp import GaussianProcess, Prior, SVMKernel
-
-PRIOR = Prior.of(np.ones(3), [(np.zeros(3, int), 1.5), (np.arange(3), 1.0)], np.zeros(3))
 
 
-def fitted(X, y, visited=()):
-    settings = None
-    for _ in range(4):
-        model = GaussianProcess(X, y, PRIOR, settings, tune=True, visited=np.reshape(visited, (-1, 3)))
-        settings = model.settings
-    return model
-
-
-def test_the_kernel_equals_scikit_learns():
-    A, B, U, V = np.random.default_rng(0).normal(size=(4, 5, 3))
-    weights = np.array([0.5, 1, 4])
-    expected = kernels.Matern(weights**-0.5, nu=2.5)(A, B) + 0.3 * (A * weights) @ B.T + 2 * U @ V.T + 1
-    assert np.allclose(SVMKernel(weights, 0.3, 0, 2, 0).parts(np.c_[A, U], np.c_[B, V])[0], expected)
-    kernel = SVMKernel(weights, 0.3, 0.7, 2, 0)
-    assert np.allclose(kernel.variance(np.c_[A, U]), kernel.parts(np.c_[A, U], np.c_[A, U])[0].diagonal())
-
-
-def test_the_gradient_equals_finite_differences():
-    rng = np.random.default_rng(0)
-    X, y, settings = rng.random((20, 5)) - 0.5, rng.normal(size=20), rng.normal(size=8) / 2
-    numeric = scipy.optimize.approx_fprime(settings, lambda u: PRIOR.loss(u, X, y)[0], 1e-6)
-    assert np.allclose(PRIOR.loss(settings, X, y)[1], numeric, atol=1e-3)
-
-
-def test_the_model_finds_the_relevant_feature_and_the_warp():
-    X = np.random.default_rng(0).random((80, 3)) - 0.5
-    y = np.exp(2 * np.sin(5 * X[:, 0]))
-    model = fitted(X[:40], y[:40])
-    weights = PRIOR.kernel(model.settings).weights
-    assert weights[0] > 30 * weights[1:].max()
-    assert np.corrcoef(model.warp(y), np.log(y))[0, 1] > 0.99
-    assert np.corrcoef(model.predict(X[40:])[0], model.warp(y[40:]))[0, 1] > 0.999
-
-
-def test_a_visited_point_lowers_the_doubt_and_keeps_the_mean():
-    rng = np.random.default_rng(0)
-    X, y, far = rng.random((12, 3)) - 0.5, rng.normal(size=12), np.ones((1, 3))
-    (mean, deviation, _), (same, less, _) = fitted(X, y).predict(far), fitted(X, y, far).predict(far)
-    assert same == pytest.approx(mean)
-    assert less < deviation / 3
-
-
-def test_marks_spread_along_the_features_that_matter():
-    X = np.random.default_rng(0).random((60, 3)) - 0.5
-    model = fitted(X, np.sin(6 * X[:, 0]))
-    model.mark(X[:, 0] > 0)
-    assert model.predict(np.array([[0.3, 0.1, -0.2], [-0.3, 0.1, -0.2]])).marked == pytest.approx([1, 0], abs=0.25)
-
-
-def test_a_rut_is_a_crowd_of_dominated_results():
+def test_a_plateau_is_a_crowd_of_dominated_results():
     F = np.array([[0, 100], [1, 0], [0.001, 100], [0.01, 101], [0.01, 100], [1, 1], [1, 1.5], [0.5, 100]])
-    assert np.flatnonzero(in_ruts(Points(F, F, F[:, :0]))).tolist() == [2, 3, 4]
-
-
-def test_families_are_counted_by_value():
-    ops, widths = Choice(["skip", "conv"]), Choice([8, 16], ordered=True)
-    space = Space({"a": ops, "u": widths, "b": ops, "v": widths, "other": Choice(["x", "y"]), "c": ops, "w": widths})
-    X = space.encode([{"a": "conv", "b": "skip", "c": "conv", "u": 16, "v": 16, "w": 16, "other": "x"}])
-    assert with_sums(space.features(X), kindred(space), 3**0.5)[0, 11:] == pytest.approx([1, 2, 3 * 0.75])
+    assert np.flatnonzero(on_plateaus(Points(F, F, F[:, :0]))).tolist() == [2, 3, 4]
 
 
 @pytest.mark.parametrize("m", [2, 3, 5])
-def test_targets_integrate_to_the_gain_in_hypervolume(m, monkeypatch):
-    monkeypatch.setattr(targets, "COUNT", 40_000)
-    monkeypatch.setattr(targets, "MARGINS", (1.2, 1.2))
+def test_thresholds_integrate_to_the_gain_in_hypervolume(m, monkeypatch):
+    monkeypatch.setattr(thresholds, "COUNT", 2**15)
+    monkeypatch.setattr(thresholds, "MARGINS", (1.2, 1.2))
     rng = np.random.default_rng(m)
     front = np.vstack([np.eye(m), rng.dirichlet(np.ones(m), 6)])
-    points, weights = targets.place_targets(front, front, rng)
+    points, weights = thresholds.beyond_front(front, front, rng)
     candidates = rng.dirichlet(np.ones(m), 12) * 0.6
     exact = [moocore.hypervolume(np.vstack([front, y]), ref=[1.2] * m) for y in candidates]
     exact = np.array(exact) - moocore.hypervolume(front, ref=[1.2] * m)
@@ -166,7 +105,7 @@ def test_a_long_search_hands_over_converges_and_resumes(tmp_path):
     assert search(make("parts"), valley, 20).trials[-1].params == whole.trials[245].params
 
 
-def test_a_known_objective_is_traded_against_a_told_one():
+def test_a_known_objective_is_traded_against_an_observed_one():
     opt = Optimizer(cube(2), {"error": "min", "size": "min"}, known={"size": lambda p: p["x0"]}, seed=0)
     search(opt, lambda x: 1 - x[0] + (x[1] - 0.5) ** 2, 24)
     assert opt.hypervolume([1, 1]) > 0.45  # of 0.5; the best 18 points reach 0.474
@@ -183,3 +122,115 @@ def test_a_large_batch_for_one_objective_explores():
     opt = search(Optimizer(cube(4), {"f": "min"}, seed=0), lambda x: scipy.optimize.rosen(4 * x - 2), 25)
     batch = [list(trial.params.values()) for trial in opt.ask_many(60)]
     assert np.median(scipy.spatial.distance.pdist(batch)) > 0.2
+
+
+def coordinates(trials):
+    return np.array([list(trial.params.values()) for trial in trials])
+
+
+def bowl(x):
+    return ((x - np.resize([0.2, 0.85, 0.6], len(x))) ** 2).sum()
+
+
+def test_the_local_search_reaches_a_corner_of_many_variables_at_once():
+    opt, slopes = Optimizer(cube(12), {"f": "min"}, seed=0), np.resize([1, -2, 3, -1], 12)
+    opt.add_many([(dict(zip(cube(12), x, strict=True)), x @ slopes) for x in np.random.default_rng(0).random((40, 12))])
+    assert search(opt, lambda x: x @ slopes, 2).best().values["f"] < -8.7  # the corner has -9
+
+
+@pytest.mark.parametrize("level", [0.0, math.nan], ids=["level", "failing"])
+def test_results_that_say_nothing_keep_it_filling_the_space(level):
+    opt = search(Optimizer(cube(2), {"f": "min"}, seed=0), lambda x: level, 30)
+    assert scipy.spatial.distance.pdist(coordinates(opt.trials[3:])).min() > 0.1  # random points expect 0.03
+
+
+def test_two_tied_best_values_are_not_the_optimum():
+    opt = Optimizer(cube(2), {"f": "min"}, seed=0)
+    opt.add_many([({"x0": a, "x1": b}, (a - 0.5) ** 2) for a, b in [(0.25, 0), (0.75, 1), (0, 1), (1, 0), (0.9, 0.5)]])
+    assert search(opt, lambda x: (x[0] - 0.5) ** 2, 4).best().values["f"] < 0.005
+
+
+@pytest.mark.parametrize("objectives", [1, 2])
+def test_no_point_is_a_near_copy(objectives):
+    def f(x):
+        return [(x[0] - 0.3) ** 2, (x[0] - 0.6) ** 2][:objectives]
+
+    opt = search(Optimizer(cube(1), dict.fromkeys("fg"[:objectives], "min"), seed=0), f, 25)
+    assert np.diff(np.sort(coordinates(opt.ask_many(8))[:, 0])).min() >= 0.02
+    assert np.diff(np.sort(coordinates(opt.trials)[:, 0])).min() >= 2e-4
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e6])
+def test_a_penalty_is_a_failure_in_any_units(unit):
+    def points(bad):
+        opt = Optimizer(cube(2), {"f": "min"}, constraints={"g": (None, 0)}, seed=0)
+        opt.add_many([({"x0": a, "x1": b}, f((a, b), bad)) for a, b in np.random.default_rng(0).random((15, 2))])
+        return coordinates(search(opt, lambda x: f(x, bad), 3).trials)
+
+    def f(x, bad):
+        return [-unit, bad] if x[0] > 0.7 else [unit * bowl(np.array(x)), unit * (x[1] - 0.6)]
+
+    assert np.allclose(points(1e9 * unit), points(math.nan))
+
+
+def test_failures_at_random_do_not_scare_it_off():
+    rng = np.random.default_rng(0)
+    opt = search(Optimizer(cube(3), {"f": "min"}, seed=0), lambda x: math.nan if rng.random() < 0.35 else bowl(x), 45)
+    assert opt.best().values["f"] < 2e-3  # random search expects 0.04
+
+
+def test_the_first_design_shows_related_choices_agreeing_and_spares_unrelated_numbers():
+    layers = {f"layer{i}": Choice(["skip", "conv", "pool"]) for i in range(5)}
+    widths = {f"width{i}": Choice([8, 16, 32], ordered=True) for i in range(5)}
+    numbers = dict.fromkeys(["depth", "patience", "epochs"], Integer(1, 100))
+    first = coordinates(Optimizer(layers | widths | numbers, {"f": "min"}, seed=0).ask_many(4)).tolist()
+    assert first[0][5:] == ["16"] * 5 + ["50"] * 3  # the middle
+    assert {(op,) * 5 for op in ("skip", "conv", "pool")} <= {tuple(row[:5]) for row in first}
+    assert {("8",) * 5, ("32",) * 5} <= {tuple(row[5:10]) for row in first}
+    assert ["100"] * 3 not in [row[10:] for row in first]
+
+
+def test_a_guess_comes_first_and_a_wrong_one_is_outgrown():
+    space = {"x0": Real(0, 1, guess=0.95), "x1": Real(0, 1, guess=0.05), "x2": Real(0, 1)}
+    opt = search(Optimizer(space, {"f": "min"}, seed=0), bowl, 22)
+    assert opt.trials[0].params == {"x0": 0.95, "x1": 0.05, "x2": 0.5}
+    assert opt.best().values["f"] < 5e-3
+
+
+@pytest.mark.parametrize("sign, budget", [(1, 8), (-1, 30)], ids=["useful", "misleading"])
+def test_a_related_search_steers_as_far_as_it_proves_useful(sign, budget):
+    earlier = Optimizer(cube(5), {"f": "min"}, strategy="random", seed=0)
+    search(earlier, lambda x: 7 + sign * 100 * bowl(x + 0.02), 60)
+    opt = search(Optimizer(cube(5), {"f": "min"}, related=[earlier], seed=0), bowl, budget)
+    assert len(opt.trials) == budget and opt.best().values["f"] < 0.02  # random search expects 0.2 after 30
+
+
+def test_a_target_is_hit_from_a_model_of_the_measured_value():
+    opt = search(Optimizer(cube(3), {"f": Target(50)}, seed=0), lambda x: 10 + 70 * x[0] ** 2 + 9 * x[1], 10)
+    assert opt.best().values["f"] == pytest.approx(50, abs=0.3)
+
+
+def test_with_a_variable_held_it_seeks_the_best_that_is_left():
+    opt = search(Optimizer(cube(3), {"f": "min"}, seed=0), bowl, 25)
+    assert math.dist(opt.ask(fixed={"x2": 0.3}).params.values(), [0.2, 0.85, 0.3]) < 0.1
+
+
+def test_a_lone_measurement_teaches_its_own_model():
+    opt, rng = Optimizer(cube(3), {"f": "min"}, constraints={"g": (None, 1)}, seed=0), np.random.default_rng(0)
+    opt.add_many([(dict(zip(cube(3), x, strict=True)), [bowl(x), None]) for x in rng.random((30, 3))])
+    assert search(opt, lambda x: [bowl(x), 0], 4).best().values["f"] < 5e-3
+
+
+def test_noise_keeps_a_long_search_with_the_models():
+    opt, rng = Optimizer(cube(2), {"f": "min"}, seed=0), np.random.default_rng(0)
+    opt.add_many([({"x0": x[0], "x1": x[1]}, bowl(x) + rng.normal(0, 0.05)) for x in rng.random((210, 2))])
+    search(opt, lambda x: bowl(x) + rng.normal(0, 0.05), 6)
+    assert [len(batch.trials) for batch in opt.batches] == [1] * 6  # s*ACM-ES would ask whole generations
+
+
+def test_it_stops_chasing_gains_past_the_end_of_a_front():
+    def f(x):
+        return [max(x[0] - 0.3, 0), 1 - x[0] + bowl(x[1:])]
+
+    opt = search(Optimizer(cube(3), {"f": "min", "g": "min"}, seed=0), f, 36)
+    assert sum(trial.values["f"] == 0 for trial in itertools.islice(opt.trials, 12, None)) <= 7

@@ -6,10 +6,9 @@ import numpy as np
 import scipy
 
 from cenas_core.numerics import dominance
-from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array
 from cenas_core.strategies.bayes.models import Models
-from cenas_core.strategies.bayes.thresholds import above_floors, beyond_front
+from cenas_core.strategies.bayes.thresholds import beyond_front
 from cenas_core.strategies.bayes.tuning import Tuning
 from cenas_core.strategy import Points
 from cenas_core.surrogates.gp.model import Prediction
@@ -31,11 +30,15 @@ def chance_below(prediction: Prediction, thresholds: Array) -> Array:
     return np.reciprocal(table, out=table)
 
 
-def on_plateaus(done: Points) -> Array:
+def on_plateaus(seen: Points) -> Array:
     """A mask of the dominated results that several others nearly equal, as where a change has no effect."""
-    behind = dominance.ranks(done.F, done.violation) > 0
-    scaled = done.F / (np.ptp(done.F[~behind], axis=0) + 1e-9 * np.ptp(done.F, axis=0) + 1e-100)
-    return behind & ((scipy.spatial.distance.cdist(scaled, scaled, "chebyshev") < CLOSE).sum(axis=1) >= CROWD)
+    flat, done = np.zeros(len(seen), bool), seen[~seen.failed]
+    if len(done) >= CROWD:
+        behind = dominance.ranks(done.F, done.violation) > 0
+        scaled = done.F / (np.ptp(done.F[~behind], axis=0) + 1e-9 * np.ptp(done.F, axis=0) + 1e-100)
+        equals = (scipy.spatial.distance.cdist(scaled, scaled, "chebyshev") < CLOSE).sum(axis=1)
+        flat[~seen.failed] = behind & (equals >= CROWD)
+    return flat
 
 
 class Acquisition:
@@ -45,63 +48,43 @@ class Acquisition:
     """
 
     def __init__(
-        self,
-        problem: Problem,
-        tuning: Tuning,
-        models: Models,
-        seen: Points,
-        complete: Array,
-        front: Array,
-        pending: Array,
-        rng: np.random.Generator,
+        self, tuning: Tuning, models: Models, seen: Points, front: Array, pending: Array, rng: np.random.Generator
     ) -> None:
-        self._problem, self._tuning, self._models = problem, tuning, models
-        self._is_target = problem.is_target
-        several = problem.n_objectives > 1
+        self._problem, self._tuning, self._models = models.problem, tuning, models
+        several = self._problem.n_objectives > 1
         # With no front to spread along, a large batch would stake everything on one model, so it trusts it less.
         self._optimism = tuning.front_optimism if several else tuning.optimism + tuning.batch_optimism * len(pending)
-        done = seen[~seen.failed]
         self._caution = CAUTION + self._chance_failures()
-        if tuning.plateau and len(done):
-            flat = np.zeros(len(seen))
-            flat[~seen.failed] = on_plateaus(done)
-            self._flat = flat.any()
-            for j, model in models.objectives.items():
-                if self._flat:
-                    model.mark(flat[models.rows[j]])
-        else:
-            self._flat = False
+        flat = on_plateaus(seen)
+        for j, model in models.objectives.items():
+            model.mark(flat[models.rows[j]])
 
+        results = np.vstack([seen.F[~seen.failed], front])
         if not len(front):
-            self._thresholds, self._weights = np.full((1, problem.n_objectives), np.inf), np.ones(1)
+            self._thresholds, self._weights = np.full((1, self._problem.n_objectives), np.inf), np.ones(1)
         elif several:
-            self._thresholds, self._weights = beyond_front(front, done.F, tuning, rng)
-            if tuning.floors:
-                told = list(models.objectives)
-                self._weights *= np.where(above_floors(self._thresholds[:, told], done.F[:, told]), 1, 1e-6)
+            self._thresholds, self._weights = beyond_front(front, results, rng)
             self._weights /= 1 + tuning.doubt * self._broken_promises(seen)
         else:
-            self._thresholds, self._weights = self._below_best(front.min(), done, seen.X[complete])
+            self._thresholds, self._weights = self._below(front.min(), results)[:, None], DEPTHS.copy()
         if len(pending):  # a threshold counts only if no pending trial will reach it
             self._weights *= (1 - 0.99 * self._reaches(pending)).prod(axis=0, dtype=float)
 
-    def _below_best(self, best: float, done: Points, feasible: Array) -> tuple[Array, Array]:
-        model = self._models.objectives.get(0)
-        if model is None or self._is_target[0]:
-            depths = DEPTHS * (best if self._is_target[0] else np.ptp(done.F) or 1)
-            return best - depths[:, None], depths
-        incumbent = model.warp(best)
-        if self._tuning.denoise and len(feasible):  # the best observed value is often a lucky one
-            incumbent = model.mean(feasible).min()
-        return model.warp.inverse(incumbent - DEPTHS[:, None]), DEPTHS**self._tuning.depth_power
+    def _below(self, best: float, results: Array) -> Array:
+        """The thresholds of a single objective."""
+        if self._problem.is_target[0]:
+            return best * (1 - DEPTHS / DEPTHS[-1])
+        if model := self._models.objectives.get(0):
+            return model.warp.inverse(model.warp(best) - DEPTHS)
+        return best - DEPTHS * (np.ptp(results) or 1)
 
     def _broken_promises(self, seen: Points) -> Array:
         """How many results were expected to reach each threshold, as happens again and again past the front's end."""
         usable = ~seen.failed & (seen.violation == 0)
-        expected = {
-            j: Prediction(*(column[usable[self._models.rows[j]]] for column in model.one_step_ahead()))
-            for j, model in self._models.objectives.items()
-        }
+        expected = {}
+        for j, model in self._models.objectives.items():
+            foreseen, rows = model.one_step_ahead(), usable[self._models.rows[j]]
+            expected[j] = Prediction(foreseen.mean[rows], foreseen.deviation[rows])
         return self._dominates(expected, seen.F[usable])[NAIVE:].sum(axis=0)
 
     def _chance_failures(self) -> float:
@@ -128,13 +111,14 @@ class Acquisition:
         chances = self._dominates(
             {j: Prediction(p.mean, self._optimism * p.deviation) for j, p in predictions.items()}, F
         )
-        if problem.n_objectives == 1 and predictions and self._tuning.augment:
+        if problem.n_objectives == 1 and predictions:
             # A result teaches little where noise prevails: the augmented expected improvement of Huang et al. (2006).
             noise = models.objectives[0].noise
             chances *= 1 - noise / np.hypot(predictions[0].deviation, noise)[:, None]
-        if self._flat and predictions:
-            flat = np.mean([model.marked for model in models.objectives.values()], axis=0)
-            chances *= np.clip(1 - flat, 0.1, 1)[:, None] ** self._tuning.plateau
+        if predictions:
+            # A smooth model goes on promising gains beside a plateau, so the chance of landing on one must weigh much.
+            flat = np.mean([prediction.marked for prediction in predictions.values()], axis=0)
+            chances *= np.clip(1 - flat, 0.1, 1)[:, None] ** self._tuning.plateau_aversion
         for model in models.constraints:
             chances *= chance_below(model.predict(X), model.warp(np.zeros(1)))
         return chances
@@ -145,7 +129,7 @@ class Acquisition:
         for j, prediction in predictions.items():
             warp, thresholds = self._models.objectives[j].warp, self._thresholds[:, j]
             below = chance_below(prediction, warp(thresholds))
-            if self._is_target[j]:  # the measured value must lie within the threshold on either side
+            if self._problem.is_target[j]:  # the measured value must lie within the threshold on either side
                 below = np.maximum(below - chance_below(prediction, warp(-thresholds)), 0)
             chances *= below
         for j in np.flatnonzero(self._problem.known_F).tolist():

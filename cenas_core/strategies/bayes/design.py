@@ -1,5 +1,6 @@
 """Points that need no model: what the user knows, a first design, and the emptiest places."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,13 +9,12 @@ import scipy
 from cenas_core.evidence import Evidence
 from cenas_core.numerics import dominance
 from cenas_core.problem.space import Space
-from cenas_core.problem.variables import Array
+from cenas_core.problem.variables import Array, Choice
 from cenas_core.strategies.bayes.tuning import Tuning
 from cenas_core.strategy import History
 from cenas_core.surrogates.families import families
 
 RELATED = 3  # the most related searches whose best points are tried
-AGREEING = 8  # the most points at which a family agrees
 
 
 def openings(history: History, related: Sequence[Evidence]) -> Array:
@@ -39,11 +39,11 @@ def first_design(history: History, size: int, tuning: Tuning, rng: np.random.Gen
     Random points all lie near a family's average. A network with one operation throughout shows what that one does.
     """
     space, rows = history.problem.space, []
-    if tuning.middle_first and not space.categorical.all():
+    if not space.categorical.all():
         rows.append(np.where(space.categorical, rng.random(len(space)), 0.5))
-    levels = {tuple(f): space.levels[f[0]] if space.categorical[f[0]] else 0 for f in families(space)}
-    levels = {f: count for f, count in levels.items() if (tuning.agree if count else tuning.extremes)}
-    for i in rng.permutation(max((count or 2 for count in levels.values()), default=0))[:AGREEING]:
+    related = [f for f in families(space) if _are_related(f, space)]
+    levels = {tuple(f): space.levels[f[0]] if space.categorical[f[0]] else 0 for f in related}  # 0: least and most
+    for i in rng.permutation(max((count or 2 for count in levels.values()), default=0))[: tuning.agreeing_points]:
         rows.append(rng.random(len(space)))
         for family, count in levels.items():
             rows[-1][list(family)] = (i % count + 0.5) / count if count else i % 2
@@ -55,12 +55,17 @@ def first_design(history: History, size: int, tuning: Tuning, rng: np.random.Gen
     return X
 
 
-def distances(X: Array, others: Array, space: Space, metric: str) -> Array:
-    """From each row of X to the nearest of the others, in shares of the ranges. Two choices are at least 1 apart."""
-    if not len(others):
-        return np.full(len(X), np.inf)
+def _are_related(family: Array, space: Space) -> bool:
+    """Numbers can share a range by chance, and be ruinous at their joint extreme. Numbered choices are no accident."""
+    names = [space.names[j] for j in family]
+    numbered = len({re.sub(r"\d+", "", name) for name in names}) <= len(names) / 3
+    return bool(space.categorical[family[0]]) or (numbered and isinstance(space.variables[names[0]], Choice))
+
+
+def within(radius: float, X: Array, others: Array, space: Space) -> Array:
+    """A mask of the rows of X that one of the others equals but for this share of each range."""
     scale = np.where(space.categorical, 1, space.width)
-    return scipy.spatial.distance.cdist(X / scale, others / scale, metric).min(axis=1)
+    return (scipy.spatial.distance.cdist(X / scale, others / scale, "chebyshev") < radius).any(axis=1)
 
 
 def emptiest(history: History, tried: Array, rng: np.random.Generator) -> Array:

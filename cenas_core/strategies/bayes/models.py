@@ -7,6 +7,7 @@ import numpy as np
 
 from cenas_core.evidence import Evidence
 from cenas_core.problem.variables import Array
+from cenas_core.strategy import Points
 from cenas_core.surrogates.gp import hints
 from cenas_core.surrogates.gp.features import Features, Hint
 from cenas_core.surrogates.gp.model import HUGE, GaussianProcess, best_and_spread
@@ -31,7 +32,7 @@ class Models:
     ) -> None:
         self._features, self._latents, self._retune = features, latents, retune
         self.tuned: dict[str, Array] = {}
-        problem = features.problem
+        self.problem = problem = features.problem
         Y, G = (np.where(seen.failed[:, None], np.nan, table) for table in (seen.Y, seen.G))
 
         self.objectives: dict[int, GaussianProcess] = {}
@@ -61,6 +62,15 @@ class Models:
         if seen.failed.any():
             self.failure = self._fit("failure", seen.X, seen.failed.astype(float), warped=False, members=1)
 
+    def expected(self, X: Array) -> Points:
+        """What the models and the formulas expect at these points. G has a column for each constraint's model."""
+        problem = self.problem
+        Y = problem.signed(problem.computed(X))
+        for j, model in self.objectives.items():
+            Y[:, j] = model.warp.inverse(model.mean(X))
+        G = np.column_stack([X[:, :0], *(model.warp.inverse(model.mean(X)) for model in self.constraints)])
+        return Points(X, problem.minimised(np.nan_to_num(Y)), G)
+
     def _fit(self, name: str, X: Array, y: Array, *, once: bool = False, **options: Any) -> GaussianProcess:
         latent = self._latents.get(name)
         steps = FIRST_STEPS if latent is None else STEPS * (self._retune and not once)
@@ -71,12 +81,12 @@ class Models:
 
     def _related(self, related: Sequence[Evidence], j: int) -> list[Hint]:
         """A model of each related search that has enough to say about this objective."""
-        models, space = [], self._features.problem.space
+        models, space = [], self.problem.space
         for k, search in enumerate(related):
             rows = np.flatnonzero(np.isfinite(search.Y[:, j]) & ~search.failed)
             if len(rows) > FEWEST and np.ptp(search.Y[rows, j]):
                 some = search[rows[best_and_spread(search.Y[rows, j], RELATED)]]
                 X, y = np.where(np.isnan(some.X), space.rest, some.X), some.Y[:, j]
-                options = {"deviation": some.deviation[:, j], "warped": not self._features.problem.is_target[j]}
+                options = {"deviation": some.deviation[:, j], "warped": not self.problem.is_target[j]}
                 models.append(self._fit(f"related {k} {j}", X, y, once=True, members=1, **options))
         return [hints.like(model, self._features.priors.related_pull / len(models)) for model in models]

@@ -9,8 +9,9 @@ from cenas_core.problem.space import Space
 from cenas_core.problem.variables import Array
 from cenas_core.strategy import History
 
-POOL = 150  # candidates before the local search
+BRED, RANDOM = 130, 20  # candidates before the local search
 STARTS = 3
+REACHES = 1.0, 0.08  # the longest step of its first round and of its last, as shares of a range
 MOVES = 36, 24  # of one variable each, from each start in each round; the fewer where formulas must run for each
 COMBINED = np.array([2, 3, 5, 8, 1000])  # how many of a start's best moves are then tried together
 STEPS = 0.003, 0.3  # the range of step sizes in the pool, as shares of each variable's range
@@ -25,14 +26,6 @@ def breed(parents: Array, mates: Array, count: int, space: Space, rng: np.random
     step = STEPS[0] * (STEPS[1] / STEPS[0]) ** rng.random((count, 1))
     moved = (rng.random(X.shape) < len(space) ** -rng.random((count, 1))) & ~space.categorical
     return X + moved * step * space.width * rng.standard_normal(X.shape)
-
-
-def jumps(parents: Array, drawn: Array, space: Space, rng: np.random.Generator) -> Array:
-    """Random points, with any share of their variables pushed to the nearer bound, and any share from a parent."""
-    walls = np.where(space.unit(drawn) < 0.5, space.low, space.high)
-    X = np.where((rng.random(drawn.shape) < rng.uniform(-0.3, 1.5, (len(drawn), 1))) & ~space.categorical, walls, drawn)
-    kept = rng.random(X.shape) < rng.uniform(-0.5, 0.8, (len(X), 1))
-    return np.where(kept, parents[rng.integers(len(parents), size=len(X))], X)
 
 
 def single_moves(
@@ -67,28 +60,16 @@ class Maximiser:
             X[rows], values[rows] = admitted, self._acquisition(admitted)
         return X, values
 
-    def best(self, parents: Array, mates: Array, rounds: int, wide: bool) -> Array:
+    def best(self, parents: Array, mates: Array, rounds: int) -> Array:
         space, rng = self._space, self._rng
-        if wide:
-            far = 40 if self._history.problem.known else 120
-            pool = [breed(parents, mates, 100, space, rng), jumps(parents, self._history.draw(far, rng), space, rng)]
-        else:
-            pool = [breed(parents, mates, POOL - 30, space, rng), self._history.draw(30, rng)]
-        X, values = self._score(np.vstack(pool))
+        X, values = self._score(np.vstack([breed(parents, mates, BRED, space, rng), self._history.draw(RANDOM, rng)]))
         if np.isinf(values).all():
             X = self._history.sample(30, rng)
             values = self._acquisition(X)
         leaders = np.argsort(-values, kind="stable")[:STARTS]
-        if wide:
-            leaders, left = [], values.copy()
-            for _ in range(STARTS):
-                leaders.append(left.argmax())
-                left[(abs(X - X[leaders[-1]]) / space.width > 0.3).sum(axis=1) < 1 + len(space) // 5] = -np.inf
-            leaders = np.unique(leaders)
-            leaders = leaders[np.argsort(-values[leaders])]
         leaders = leaders[(values[leaders] > -np.inf) | (leaders == leaders[0])]
         X, values = X[leaders], values[leaders]
-        for reach in np.geomspace(1, 0.08, rounds):
+        for reach in np.geomspace(*REACHES, rounds):
             X, values = self._climb(X, values, reach)
         return X[[values.argmax()]]
 

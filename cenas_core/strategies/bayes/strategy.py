@@ -7,7 +7,6 @@ import attrs
 import numpy as np
 
 from cenas_core.evidence import Evidence
-from cenas_core.numerics import dominance
 from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array
 from cenas_core.strategies import options
@@ -15,6 +14,7 @@ from cenas_core.strategies.bayes import design, handover, training
 from cenas_core.strategies.bayes.acquisition import Acquisition
 from cenas_core.strategies.bayes.models import Models
 from cenas_core.strategies.bayes.search import Maximiser
+from cenas_core.strategies.bayes.standing import Standing
 from cenas_core.strategies.bayes.tuning import Tuning
 from cenas_core.strategies.cma.saacmes import SAACMES
 from cenas_core.strategies.cma.search import Descent
@@ -24,7 +24,7 @@ from cenas_core.surrogates.gp.features import Features
 
 PENDING = 64  # the most pending trials that the models allow for
 RECENT = 500  # the most trials that the emptiest place is measured from
-APART = 0.02, 2e-4  # the least distance from a pending trial and from a result, as shares of a range
+FROM_PENDING, FROM_RESULTS = 0.02, 2e-4  # the least distance of a new point, as shares of a range
 
 
 @attrs.frozen(eq=False)
@@ -59,7 +59,7 @@ class Bayes:
 
         problem = history.problem
         evidence, *related = (penalties_as_failures(e, problem) for e in (history.evidence, *history.related))
-        lacking = self.first_points + self.tuning.extra_first - len(evidence) - len(pending)
+        lacking = self.first_points - len(evidence) - len(pending)
         if (lacking > 0 or not history.fixed) and len(X := design.openings(history, related)):
             return Proposal(X)
         if lacking > 0:
@@ -86,20 +86,15 @@ class Bayes:
         retune = len(evidence) >= state.tuned_at + min(state.tuned_at / 12, 20)
         models = Models(state.features, seen, related, pending, state.latents, retune)
 
-        points, front = training.as_points(seen, problem), training.as_points(evidence[leaders], problem)
-        feasible = seen.complete & (points.violation == 0)
-        front_F = front.F[front.violation == 0]
-        acquisition = Acquisition(problem, self.tuning, models, points, feasible, front_F, pending, rng)
+        standing = Standing.of(evidence[leaders], seen, models, history)
+        acquisition = Acquisition(self.tuning, models, training.as_points(seen, problem), standing.front, pending, rng)
 
         def apart(X: Array) -> Array:
-            crowded = design.distances(X, pending, problem.space, "chebyshev") < APART[0]
-            crowded |= design.distances(X, seen.X, problem.space, "chebyshev") < APART[1]
+            crowded = design.within(FROM_PENDING, X, pending, problem.space)
+            crowded |= design.within(FROM_RESULTS, X, seen.X, problem.space)
             return np.where(crowded, -1e30, acquisition(X))
 
-        rank = dominance.ranks(points.F, points.violation)
-        spread = problem.n_objectives > 1 and len(front_F)
-        parents = seen.X[rank == 0] if spread else seen.X[np.argsort(rank, kind="stable")[[0, 0, 0, 1, 2]]]
-        X = Maximiser(apart, history, rng).best(parents, seen.X[rank <= 1], self.tuning.rounds, self.tuning.wide)
+        X = Maximiser(apart, history, rng).best(standing.parents, standing.mates, self.tuning.rounds)
         return Proposal(X, models.tuned | ({"tuned at": len(evidence)} if retune else {}))
 
     def update(self, state: State, results: Results) -> State:

@@ -7,21 +7,10 @@ from cenas_core.surrogates.gp.priors import Priors
 
 @attrs.frozen(kw_only=True)
 class Tuning(Priors):
-    optimism: float = 1.0  # a factor on the models' deviations, with one objective
-    front_optimism: float = 1.0  # the same with several
-    batch_optimism: float = 0.1  # what each pending trial adds to it
-    depth_power: float = 1.0
+    optimism: float = 1.0  # a factor on the model's deviations, with one objective
+    batch_optimism: float = 0.04  # what each pending trial adds to it, so that a large batch stakes less on the model
+    front_optimism: float = 1.2  # the factor with several objectives
     doubt: float = 15.0  # how much a threshold loses for each result that was expected to reach it, and did not
-    near_margin: float = 0.15
-    far_margin: float = 0.3
-    typical_share: float = 0.0
-    plateau: float = 3.0
-    denoise: bool = True
-    augment: bool = True
-    middle_first: bool = True
-    agree: bool = True
-    extremes: bool = False
-    extra_first: int = 0
-    rounds: int = 4
-    floors: bool = False
-    wide: bool = True
+    plateau_aversion: float = 3.0  # the power of the chance to miss a plateau, by which a candidate's gain is weighed
+    agreeing_points: int = 8  # the most first points at which related choices agree
+    rounds: int = 4  # of the local search

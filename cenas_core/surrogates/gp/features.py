@@ -54,18 +54,17 @@ class Features:
         levels = space.levels[self._ordered]
         self.smooth = np.flatnonzero((levels == 0) | (levels >= SMOOTH))
 
-        groups = [columns for family in families(space) for columns in _alike(variable, family)] * priors.sums
+        groups = [columns for family in families(space) for columns in _alike(variable, family)]
         role = np.arange(len(variable))
         for columns in groups:
             role[columns] = columns[0]
-        if len(self.smooth) > 2 and priors.mean_sum:
+        if len(self.smooth) > 2:
             groups.append(self.smooth)
         self._sums = np.zeros((len(variable), len(groups)))
         for k, columns in enumerate(groups):
             self._sums[columns, k] = 1 / np.sqrt(len(columns))
 
-        logarithmic = np.array([getattr(v, "log", False) for v in space.variables.values()])[self._ordered]
-        ordered = priors.ordered_weight * np.where(levels == 2, 0.5, 1) * np.where(logarithmic, priors.log_factor, 1)
+        ordered = priors.ordered_weight * np.where(levels == 2, 0.5, 1)
         others = [priors.choice_weight] * widths.sum() + [priors.sum_weight] * len(groups)
         self.weights = np.r_[ordered, others, [priors.formula_weight] * len(problem.known)] / len(space)
         self._role = role

@@ -1,4 +1,4 @@
-"""The covariance function: a Matérn kernel on warped inputs, plus an additive model. Both share the features' weights."""
+"""The covariance function: a Matérn kernel on warped inputs, and an additive model. They share their weights."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,6 @@ class Kernel(NamedTuple):
     basis_scales: Array
     smooth: Array  # the features that are warped
     level: float
-    rough: bool
 
     def embed(self, inputs: Inputs) -> Embedding:
         """The input warp is (exp(b x) - 1) / b, whose slope changes by a factor of exp(b) over a range."""
@@ -39,19 +38,13 @@ class Kernel(NamedTuple):
         return Embedding(warped * np.sqrt(self.weights)[:, None], basis * self.basis_scales[:, None])
 
     def matern(self, a: Embedding, b: Embedding) -> tuple[Array, Array]:
-        """Matérn 5/2 (GPML, equation 4.17), and its slope in the squared distance over -5/6. In place, for speed."""
-        r = a.scaled @ (-10 * b.scaled.mT)
-        r += 5 * np.vecdot(a.scaled, a.scaled)[:, :, None]
-        r += 5 * np.vecdot(b.scaled, b.scaled)[:, None, :]
-        np.sqrt(np.abs(r, out=r), out=r)  # √5 times the distance
+        """Matérn 3/2 (GPML, equation 4.17), and its slope in the squared distance over -3/2. In place, for speed."""
+        r = a.scaled @ (-6 * b.scaled.mT)
+        r += 3 * np.vecdot(a.scaled, a.scaled)[:, :, None]
+        r += 3 * np.vecdot(b.scaled, b.scaled)[:, None, :]
+        np.sqrt(np.abs(r, out=r), out=r)  # √3 times the distance
         decay = np.exp(np.log(self.variances[:, MATERN, None, None]) - r)
-        slope = (1 + r) * decay
-        if self.rough:
-            return slope, 3 * decay
-        decay *= r
-        decay *= r
-        decay /= 3
-        return np.add(decay, slope, out=decay), slope
+        return (1 + r) * decay, decay
 
     def additive(self, a: Embedding, b: Embedding) -> Array:
         covariance = a.basis @ b.basis.mT
@@ -65,9 +58,10 @@ class Kernel(NamedTuple):
         return self.variances[:, MATERN, None] + np.vecdot(a.basis, a.basis) + self.level
 
     def whitener(self, covariance: Array, known_noise: Array) -> Array:
-        """R for each member. It overwrites the covariance."""
+        """R for each member. It overwrites the covariance. Rows past those of `known_noise` have no noise at all."""
         diagonal = np.einsum("kii->ki", covariance)
-        diagonal += self.variances[:, NOISE, None] + known_noise + 1e-10 * diagonal.max(axis=1, keepdims=True)
+        diagonal += 1e-10 * diagonal.max(axis=1, keepdims=True)
+        diagonal[:, : len(known_noise)] += self.variances[:, NOISE, None] + known_noise
         lapack = scipy.linalg.lapack
         return np.array([lapack.dtrtri(lapack.dpotrf(K.T, lower=True)[0], lower=True)[0] for K in covariance])
 
@@ -79,9 +73,8 @@ class Hyperprior:
         priors, smooth, count = features.priors, features.smooth, len(features.weights)
         self._smooth, self._level, self._splits = smooth, priors.level, [count, count + len(smooth)]
         medians = [getattr(priors, part) for part in PARTS]
-        self._rough = priors.rough
         if len(smooth) == 0:
-            medians[NOISE] *= priors.discrete_noise
+            medians[NOISE] = priors.choice_noise
         self._mean = np.r_[np.log(features.weights), np.zeros(len(smooth)), np.log(medians)]
         deviations = [priors.bend_spread] * len(smooth) + [priors.part_spread] * NOISE + [priors.noise_spread]
         self._spread = scipy.sparse.block_diag([features.spread(), scipy.sparse.diags_array(deviations)], "csr")
@@ -94,10 +87,7 @@ class Hyperprior:
         parts = np.repeat([1, 2, 3, 4], [count, count, len(waves), hints]) + self._splits[1]
         rows, columns = np.r_[np.arange(len(owners)), np.arange(len(parts))], np.r_[owners, parts]
         shape = len(parts), len(self._mean)
-        self._factors = scipy.sparse.csr_array(
-            (np.r_[np.full(len(owners), priors.coupling), np.ones(len(parts))], (rows, columns)), shape
-        )
-        self._base = np.r_[(1 - priors.coupling) * self._mean[owners], np.zeros(hints)]
+        self._factors = scipy.sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape)
         self._shares = self._factors.T.tocsr()
 
     def kernel(self, latent: Array) -> Kernel:
@@ -105,16 +95,9 @@ class Hyperprior:
         first, second = self._splits
         bends = logs[:, first:second].clip(-5, 5)
         bends[abs(bends) < 1e-5] = 1e-5
-        basis_scales = np.exp((self._base + (self._factors @ logs.T).T) / 2)
-        return Kernel(
-            np.exp(logs[:, :first]),
-            bends,
-            np.exp(logs[:, second:]),
-            basis_scales,
-            self._smooth,
-            self._level,
-            self._rough,
-        )
+        weights, variances = np.exp(logs[:, :first]), np.exp(logs[:, second:])
+        basis_scales = np.exp((self._factors @ logs.T).T / 2)
+        return Kernel(weights, bends, variances, basis_scales, self._smooth, self._level)
 
     def loss(self, latent: Array, inputs: Inputs, z: Array, known_noise: Array) -> tuple[float, Array]:
         """The members' negative log marginal likelihoods (GPML, equation 5.8) as a sum, and its gradient."""
@@ -129,7 +112,7 @@ class Hyperprior:
         alpha = np.vecmat(white, R)
         by_K = (R.mT @ R - alpha[:, :, None] * alpha[:, None, :]) / 2
         by_distance = by_K * slope
-        by_scaled = (-10 / 3) * (by_distance.sum(axis=2, keepdims=True) * points.scaled - by_distance @ points.scaled)
+        by_scaled = -6 * (by_distance.sum(axis=2, keepdims=True) * points.scaled - by_distance @ points.scaled)
         x, bends = inputs.features[:, self._smooth], kernel.bends[:, None]
         stretched = np.sqrt(kernel.weights[:, None, self._smooth]) * x * np.exp(bends * x)
         scaled_by_bend = (stretched - points.scaled[..., self._smooth]) / bends

@@ -21,6 +21,7 @@ class Prediction(NamedTuple):
 
     mean: Array
     deviation: Array
+    marked: Array | float = 0.0  # near 1 among the marked observations, and near 0 among the others and far from all
 
 
 class GaussianProcess:
@@ -62,17 +63,17 @@ class GaussianProcess:
             self.warp = likeliest_warp(y, self._R, priors.offset, priors.offset_spread)
         z = self.warp(y)
         known_noise = np.minimum(errors * self.warp.slope(y), 3) ** 2
-        self._level = (z - inputs.hints @ self._pulls).mean()
+        self._level = (z - inputs.hints @ self._pulls).mean() + priors.pessimism
         residual = z - self._prior_mean(inputs)
         if steps:
             self._tune(inputs, residual, known_noise, steps)
         if visited is not None and len(visited):
-            self._condition(inputs.then(self._inputs(visited)), np.append(known_noise, np.zeros(len(visited))))
+            self._condition(inputs.then(self._inputs(visited)), known_noise)
         elif steps or not warped or errors.any():
             self._condition(inputs, known_noise)
         self._z, self._white = z, self._R[:, : len(z), : len(z)] @ residual
         self.noise = float(np.sqrt(self._kernel.variances[:, NOISE].mean()))  # its deviation, in z
-        self._marks = None
+        self._marks = np.zeros_like(self._white)
 
     def _inputs(self, X: Array) -> Inputs:
         return self._features.inputs(X, self._scale, self._hints)
@@ -85,8 +86,7 @@ class GaussianProcess:
             latent = flat.reshape(self._anchors.shape)
             value, gradient = self._hyperprior.loss(latent, inputs, residual, known_noise)
             shift = latent - self._anchors
-            t = self._features.priors.temper
-            return t * value + np.vdot(shift, shift) / 2, (t * gradient + shift).ravel()
+            return value + np.vdot(shift, shift) / 2, (gradient + shift).ravel()
 
         options = {"maxiter": steps, "ftol": 1e-4}
         fit = scipy.optimize.minimize(loss, self.latent.ravel(), method="L-BFGS-B", jac=True, options=options)
@@ -98,6 +98,7 @@ class GaussianProcess:
         self._R = self._kernel.whitener(self._kernel.covariance(self._points, self._points), known_noise)
 
     def mark(self, rows: Array) -> None:
+        """Takes a mask of the observations, which predictions then spread to the points that are like them."""
         self._marks = self._R[:, : len(rows), : len(rows)] @ rows
 
     def predict(self, X: Array) -> Prediction:
@@ -105,10 +106,10 @@ class GaussianProcess:
         inputs = self._inputs(X)
         points = self._kernel.embed(inputs)
         V = self._kernel.covariance(points, self._points) @ self._R.mT
-        means = self._prior_mean(inputs) + np.matvec(V[..., : len(self._z)], self._white)
-        if self._marks is not None:
-            self.marked = np.matvec(V[..., : len(self._z)], self._marks).mean(axis=0)
-        return _mixture(means, self._kernel.variance(points) - np.vecdot(V, V))
+        observed = V[..., : len(self._z)]
+        means = self._prior_mean(inputs) + np.matvec(observed, self._white)
+        prediction = _mixture(means, self._kernel.variance(points) - np.vecdot(V, V))
+        return prediction._replace(marked=np.matvec(observed, self._marks).mean(axis=0))
 
     def mean(self, X: Array) -> Array:
         """Of `predict`, but quicker."""
