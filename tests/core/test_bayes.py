@@ -25,11 +25,11 @@ def test_thresholds_integrate_to_the_gain_in_hypervolume(m, monkeypatch):
     monkeypatch.setattr(thresholds, "MARGINS", (1.2, 1.2))
     rng = np.random.default_rng(m)
     front = np.vstack([np.eye(m), rng.dirichlet(np.ones(m), 6)])
-    points, weights = thresholds.beyond_front(front, front, rng)
+    draws = [thresholds.beyond_front(front, front, rng) for _ in range(8)]
     candidates = rng.dirichlet(np.ones(m), 12) * 0.6
     exact = [moocore.hypervolume(np.vstack([front, y]), ref=[1.2] * m) for y in candidates]
     exact = np.array(exact) - moocore.hypervolume(front, ref=[1.2] * m)
-    estimate = (candidates[:, None] <= points).all(axis=2) @ weights
+    estimate = sum((candidates[:, None] <= points).all(axis=2) @ weights for points, weights in draws)
     assert np.allclose(estimate / estimate.sum(), exact / exact.sum(), atol=0.008)
 
 

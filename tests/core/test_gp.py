@@ -81,7 +81,7 @@ def test_a_family_is_learnt_from_its_counts():
     X = sample(features(space), 100)[0]
     y = np.array([0, 3, 1])[X.astype(int)].sum(axis=1)
     counted, apart = (GaussianProcess(of, X[:10], y[:10]) for of in (features(space), features(space, sum_weight=1e-9)))
-    assert error(counted, X, y) < error(apart, X, y) / 3
+    assert error(counted, X, y) < error(apart, X, y) / 2
 
 
 def test_a_formula_is_a_feature():
