@@ -118,8 +118,8 @@ def test_a_trial_of_a_copied_journal_is_refused(tmp_path):
 
 def test_numbers_of_every_library(tmp_path):
     import pandas
-    import torch
 
+    torch = pytest.importorskip("torch", reason="the core is also tested alone")
     opt = Optimizer({np.str_("x"): Real(np.int8(0), torch.tensor(1))}, F, strategy="random", journal=tmp_path / "j")
     halves = [np.float16(0.5), np.longdouble(0.5), np.array(0.5), np.array([[0.5]]), Decimal("0.5"), Fraction(1, 2)]
     halves += [torch.tensor([0.25], requires_grad=True) * 2, torch.tensor(0.5, dtype=torch.bfloat16)]

@@ -14,7 +14,14 @@ from cenas_core.cli import main
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if not path.name.startswith("nas_")]
-OUTPUT = {"sklearn_forest": "The best compromise: <Trial", "optuna_study": "of 20 trials are on", "ray_tune": "'rate'"}
+OUTPUT = {
+    "ask_tell": "The best compromise: <Trial",
+    "custom_evaluator": "<Trial",
+    "optuna_study": "of 20 trials are on",
+    "ranking_preferences": "untried designs has cost",
+    "ray_tune": "'rate'",
+    "sklearn_forest": "The best compromise: <Trial",
+}
 
 
 def blocks(page, language):
@@ -34,6 +41,8 @@ def test_python_blocks_run(page, request, monkeypatch):
     code = blocks(page, "python")
     if re.search(r"RayEvaluator|ray_cluster|import ray|cenas_nas", "".join(code)):
         request.getfixturevalue("shared_ray")
+    if "import torch" in "".join(code):
+        pytest.importorskip("torch", reason="the core is also tested alone")
     monkeypatch.setitem(sys.modules, "__main__", script := types.ModuleType("__main__"))
     for block in code:
         exec(compile(block, page, "exec"), vars(script))
@@ -44,7 +53,7 @@ def test_examples_run(example, request, capsys):
     if "ray" in example.stem:
         request.getfixturevalue("shared_ray")
     names = runpy.run_path(str(example), run_name="__main__")
-    assert OUTPUT.get(example.stem, "") in capsys.readouterr().out
+    assert OUTPUT[example.stem] in capsys.readouterr().out
     if example.stem == "ray_tune":  # Tune's trials are the ones that the strategy chose
         ours = [trial.params for trial in names["sampler"]._mirror.opt.trials]
         assert ours == [result.config for result in names["results"]] and not names["results"].errors
@@ -59,9 +68,17 @@ def test_settings_shown_in_the_manual_are_valid():
     assert shown
 
 
-def test_links_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))]
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
 def test_the_manual_has_every_public_name():
