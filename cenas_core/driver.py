@@ -1,5 +1,6 @@
 """Runs a strategy on a ledger: trials become arrays, are replayed through `update`, and `propose` gives a batch."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -96,7 +97,7 @@ class Driver:
         return self.observations.coordinates.of(ids)
 
     def _history(self, ledger: Ledger, held: Mapping[int, float]) -> History:
-        evidence = self.observations.evidence(ledger)
+        self.observations.catch_up(ledger)
         if self._source != (ledger, ledger.revision):
             self._reset()
         self._source = None  # until it has caught up whole
@@ -106,6 +107,7 @@ class Driver:
         self._finished, self._delivered = len(ledger.finished), len(ledger.deliveries.closed)
         self._source = ledger, ledger.revision
         X, F, G = self._X.frozen(), self._F.frozen(), self._G.frozen()
+        evidence = functools.partial(self.observations.evidence, ledger)
         return History(X, F, G, self.problem, self.observations.coordinates.taken, evidence, self.related, held)
 
     def _append(self, trials: list[Trial]) -> None:

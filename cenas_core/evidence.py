@@ -16,7 +16,7 @@ class Evidence:
     G: Array  # a column for each end of a constraint, which is met where it is at most 0. NaN if unmeasured
     deviation: Array  # like Y: 0 where it was measured, and for a stopped trial the error of its forecast alone
     failed: Array  # a mask
-    complete: Array  # a mask of the trials that could be on the front: done, with every outcome, and in the space
+    complete: Array  # a mask of the trials to improve on: in the space, and done in full or stopped while it can wait
 
     def __len__(self) -> int:
         return len(self.X)

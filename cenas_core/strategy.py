@@ -1,5 +1,6 @@
 """The protocol that every algorithm implements, and the arrays that it sees."""
 
+import functools
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
@@ -81,9 +82,14 @@ class History(Points):
 
     problem: Problem
     taken: Container[bytes]  # the coordinates of every trial, pending and retracted ones too
-    evidence: Evidence  # these results and the incomplete ones, for a strategy that fits models
+    _gather_evidence: Callable[[], Evidence]
     related: Sequence[Evidence] = ()  # earlier searches of similar problems
     fixed: Mapping[int, float] = attrs.field(factory=dict)  # the coordinates that this ask holds, by column
+
+    @functools.cached_property
+    def evidence(self) -> Evidence:
+        """These results and the incomplete ones, for a strategy that fits models. Only it pays for the forecasts."""
+        return self._gather_evidence()
 
     def admit(self, X: Array, n: int | None = None) -> tuple[Array, Array]:
         """The first `n` candidates that are new, distinct and within the constraints on formulas, and their rows in X.
@@ -161,7 +167,8 @@ class History(Points):
 class Strategy[State](Protocol):
     """A frozen value whose fields are its options. It remembers nothing: resuming replays results through `update`.
 
-    An optional class attribute `version` is raised when notes change their meaning.
+    It may have two class attributes. `version` is raised when notes change their meaning. `reads_forecasts` says that
+    it learns from the stopped trials in `History.evidence`, so that the stopping rule may stop a leader for a while.
     """
 
     def start(self, problem: Problem) -> State:

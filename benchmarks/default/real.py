@@ -12,13 +12,15 @@ import numpy as np
 from benchmarks.cache import cached
 from benchmarks.default import searches, tasks, yahpo
 
+BUDGET = 50
+
 
 def suites(folder: Path) -> dict[str, list[tasks.Task]]:
     networks, boosters = yahpo.NETWORKS[1], yahpo.BOOSTERS[1]
     return {
-        "networks": [yahpo.network(folder, data_set, 100) for data_set in networks],
-        "boosters": [yahpo.booster(folder, data_set, 100) for data_set in boosters],
-        "timed": [yahpo.network(folder, data_set, 60, timed=True) for data_set in networks],
+        "networks": [yahpo.network(folder, data_set, BUDGET) for data_set in networks],
+        "boosters": [yahpo.booster(folder, data_set, BUDGET) for data_set in boosters],
+        "timed": [yahpo.network(folder, data_set, BUDGET, timed=True) for data_set in networks],
     }
 
 
@@ -37,7 +39,7 @@ def peer_regrets(task: tasks.Task, peer: str, seed: int) -> list[float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=3, help="for each task")
+    parser.add_argument("--seeds", type=int, default=2, help="for each task")
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--peers-only", action="store_true", help="fill the cache, and print nothing")
     options = parser.parse_args()

@@ -56,7 +56,7 @@ class Optimizer(Record):
         steps = None if steps is None else whole_number(steps, "steps", 1, MAX_STEPS)
         seed = None if seed is None else whole_number(seed, "seed")
         super().__init__(MemoryJournal() if journal is None else Journal(journal))
-        self._own_observations = Observations(self.declared)
+        self._own_observations = Observations(self.declared, steers=getattr(self.strategy, "reads_forecasts", False))
         driver = Driver(
             self._own_observations, self.strategy, seed, related_evidence(related, self.declared, self.path)
         )

@@ -16,9 +16,9 @@ from cenas_core.trial import Curve, Trial
 class Curves:
     """It follows one revision of a ledger. Curves made under another number of `steps` say nothing about this one."""
 
-    def __init__(self, problem: Problem, steps: int, coordinates: Coordinates) -> None:
+    def __init__(self, problem: Problem, steps: int, coordinates: Coordinates, steers: bool) -> None:
         self.problem, self.steps, self._coordinates = problem, steps, coordinates
-        self.rule = StoppingRule(problem, steps)
+        self.rule = StoppingRule(problem, steps, steers)
         self._running: dict[int, tuple[Curve, int]] = {}  # with the reports that the rule has
         self._ended = 0
 

@@ -25,8 +25,8 @@ def expected(trial: Trial) -> Values:
 class Observations:
     """All that it holds follows from the ledger, and is only kept so that a call need not derive it again."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, steers: bool = False) -> None:
+        self.problem, self._steers = problem, steers
         self._source: tuple[Ledger, int] | None = None
 
     def _reset(self) -> None:
@@ -48,11 +48,17 @@ class Observations:
             yield
         self._source = ledger, ledger.revision
 
+    def catch_up(self, ledger: Ledger) -> None:
+        """Brings `coordinates` up to date."""
+        with self._following(ledger):
+            pass
+
     def _curves_of(self, ledger: Ledger) -> Curves | None:
         if ledger.steps is None:
             return None
         if self._curves is None or self._curves_filled != len(ledger.filled):  # the rule takes each result once
-            self._curves, self._curves_filled = Curves(self.problem, ledger.steps, self.coordinates), len(ledger.filled)
+            self._curves = Curves(self.problem, ledger.steps, self.coordinates, self._steers)
+            self._curves_filled = len(ledger.filled)
         self._curves.catch_up(ledger)
         return self._curves
 
@@ -109,12 +115,13 @@ class Observations:
 
     def _forecast_stopped(self, curves: Curves | None) -> None:
         """Each finished curve improves the forecasts of all the stopped ones."""
-        _, Y, G, deviation, _, _ = (column.array for column in self._columns)
+        _, Y, G, deviation, _, complete = (column.array for column in self._columns)
         problem, objectives = self.problem, slice(self.problem.n_objectives)
         modelled = [trial for trial in self._stopped if curves and curves.knows(trial)]
         if curves and modelled:
             rows, ends = self._rows(modelled), curves.rule.forecast([trial.id for trial in modelled])
             Y[rows] = (ends.mean[:, objectives] - problem.targets) * problem.signs
+            complete[rows] = curves.rule.can_wait  # or else the strategy would ask for a stopped leader again and again
             G[rows] = problem.excesses(ends.mean)
             deviation[rows] = np.where(problem.known_F, 0, np.nan_to_num(ends.deviation[:, objectives]))
         if len(modelled) < len(self._stopped):  # their last values are as uncertain as results are varied

@@ -20,6 +20,7 @@ from cenas_core.stopping.rung import Ends, Rung, RungModel
 FINISHED, PASSED, RECENT = 16, 24, 64  # a rung's model sees the latest trials that finished, passed it and reached it
 MANY, STRIDE = 32, 8  # once many trials have reached a rung, its model takes in new ones several at a time
 ENOUGH = 8  # with fewer trials at a rung, the running ones help to set its scale
+FORMED = 0.1  # before this share of the steps, curves cross so often that each forecast errs in its own way
 NOISES = 9  # the noise is the median over this many finished curves
 
 
@@ -27,7 +28,7 @@ class Forecaster:
     """`reached` and `finished` list, for each rung, the curves that got there, in the order in which they ended."""
 
     def __init__(self, problem: Problem, steps: int) -> None:
-        self.rungs = rungs_for(steps)
+        self._steps, self.rungs = steps, rungs_for(steps)
         self.told = [j for j, name in enumerate(problem.outcomes) if name not in problem.known]
         better = np.array([_better_side(problem, j) for j in range(len(problem.outcomes))])
         self.signs = np.where(better > 0, -1.0, 1.0)
@@ -132,7 +133,8 @@ class Forecaster:
             running = [curve for curve in group if curve.status == "pending"]
             model = self.model(rung, running)
             mean, deviation = model.ends(group)
-            ends.mean[rows], ends.deviation[rows] = mean, deviation * model.unshared
+            unshared = model.unshared if self.rungs[rung] >= FORMED * self._steps else 1
+            ends.mean[rows], ends.deviation[rows] = mean, deviation * unshared
         return ends
 
 

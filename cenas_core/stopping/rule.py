@@ -16,22 +16,23 @@ from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Array
 from cenas_core.stopping.curves import HUGE, Curve
 from cenas_core.stopping.extrapolation import Shape
-from cenas_core.stopping.forecaster import Forecaster
+from cenas_core.stopping.forecaster import FORMED, Forecaster
 from cenas_core.stopping.progress import Progress
 from cenas_core.stopping.rung import Ends, RungModel
 
 # Shares of a trial's steps.
 HOPELESS_FROM = 0.015
-EARLY, CAUTION = 0.055, 0.25  # before this, a curve teaches a strategy little, so the least chance is that much smaller
-PREMATURE = 0.1, 0.3  # later, the rest of a trial would pay for too few new ones
+EARLY, CAUTION = 0.055, 0.6  # before this, a curve says little, so the least chance is that much smaller
+PREMATURE = FORMED, 0.3  # later, the rest of a trial would pay for too few new ones
 UNTAUGHT_FROM = 0.24  # while no curve has finished
 
-IMPATIENCE = 1.6  # scales the chance below which a trial is hopeless
-PACING = 1.3  # the rest of a trial must gain this many times what the same work has lately gained
+IMPATIENCE = 2.5  # scales the chance below which a trial is hopeless
+PACING = 0.6  # the rest of a trial must gain this many times what the same work has lately gained
 TRUST = 1.6  # a forecast can stand in for a result if its error is below this many deviations of the forecasts
 PROOF = 0.7  # and below this many, it counts although its outcome had seemed unrelated to the end
-PATIENCE = 2.0  # evaluations after the front last gained, from which no trial is premature
-AUDIT = 4.0  # trials unlike any that finished are audited once their share exceeds this, over the work so far
+SEASONED = 4  # finished curves, before a forecast from the first tenth of the steps is fit to steer a strategy
+PATIENCE = 1.5  # evaluations after the front last gained, from which no trial is premature
+AUDIT = 8.0  # trials unlike any that finished are audited once their share exceeds this, over the work so far
 TAILS = 4  # the degrees of freedom of a forecast's Student distribution
 DRAWS = 128
 FRONT, GAINS = 256, 32  # the most results that are kept of the front, and of those that were on it lately
@@ -42,10 +43,11 @@ class StoppingRule:
     """Holds the curves of one search. Its answers depend only on those, and on the order in which trials ended.
 
     Values are rows over `problem.outcomes`, formulas included, in the user's own units, with NaN where one is missing.
+    `steers` says that the strategy learns from forecasts. Only such a strategy returns to a leader that was stopped.
     """
 
-    def __init__(self, problem: Problem, steps: int) -> None:
-        self.problem, self.steps = problem, steps
+    def __init__(self, problem: Problem, steps: int, steers: bool = False) -> None:
+        self.problem, self.steps, self._steers = problem, steps, steers
         self._forecaster = Forecaster(problem, steps)
         self._curves: dict[int, Curve] = {}
         self._running: dict[int, Curve] = {}
@@ -102,6 +104,11 @@ class StoppingRule:
         """
         return self._forecaster.ends([self._curves[id] for id in ids])
 
+    @property
+    def can_wait(self) -> bool:
+        """Whether the front has gained so lately that leaders may be stopped, and their forecasts stand for them."""
+        return bool(self._steers and len(self._gains) and self._work - self._gained_at[-1] <= PATIENCE)
+
     def _objectives(self, values: Array) -> tuple[Array, Array]:
         """F, and by how much each row breaks the constraints. What was not reported is taken to be at its best."""
         problem = self.problem
@@ -116,6 +123,8 @@ class StoppingRule:
         since = curve.previous_step if since is None else since
         if not HOPELESS_FROM <= share < 1 or self._forecaster.rungs[rung] <= since:
             return False
+        if self._steers and share < FORMED and len(self._forecaster.finished[rung]) < SEASONED:
+            return False
         taught, rivals = bool(self._forecaster.finished[rung]), self._rivals(id)
         if not taught and not (rivals and share >= UNTAUGHT_FROM):
             return False
@@ -129,9 +138,7 @@ class StoppingRule:
         beyond = self._beyond_front(F, violation, model.ends(rivals).mean if rivals else None, taught)
         if chances @ beyond < self._least_chance(share):
             return not self._is_audit(curve)
-        if not (taught and PREMATURE[0] <= share <= PREMATURE[1] and len(self._gains)):
-            return False
-        if self._work - self._gained_at[-1] > PATIENCE:
+        if not (taught and PREMATURE[0] <= share <= PREMATURE[1] and self.can_wait):
             return False
         premature = self._trusts(model, deviation[0]) and self._is_premature(F, violation == 0, chances, share)
         return premature and not self._is_audit(curve)

@@ -11,7 +11,7 @@ from cenas_core.stopping.curves import Curve
 from cenas_core.stopping.extrapolation import Extrapolation, Horizon, Rows, Shape
 
 FAR = 2.5  # the most that a difference in standing counts for, so that a diverged trial does not set the spread
-UNSHARED = 0.2  # like trials are forecast alike, so they keep their order far better than their errors suggest
+UNSHARED = 0.3  # like trials are forecast alike, so they keep their order far better than their errors suggest
 
 
 class Ends(NamedTuple):

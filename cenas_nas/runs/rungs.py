@@ -11,7 +11,7 @@ from cenas_nas.scoring.ladder import ALIGNED, Rung
 from cenas_nas.scoring.meter import Meter
 from cenas_nas.spaces.blueprint import Blueprint
 from cenas_nas.spaces.family import side_of
-from cenas_nas.spaces.stages import Stages
+from cenas_nas.spaces.stages import SMALL_IMAGE, Stages
 
 RUNGS, MOST_RUNGS = 5, 8
 SPAN = 28  # from the top rung to the bottom, which leaves twenty even if the top one is not quite filled
@@ -23,6 +23,7 @@ LARGEST_SCRATCH_SIDE = {"cpu": 96, "mps": 96, "cuda": 224}
 SMALLEST_PRETRAINED_SIDE, ENLARGED_AT_MOST = 48, 1.5
 INPUTS_IN_RAM = 2.5  # the image and the stem's output take about this many images' worth
 USUAL_TOP = {"cpu": 100_000, "mps": 100_000, "cuda": 1_000_000}  # parameters, with no limit and nothing pretrained
+SHRINKING = {"macs", "latency", "ram"}  # the costs that fall with the input size
 UNITS = {"params": "parameters", "macs": "MACs", "latency": "ms", "size": "bytes"}
 AFFORDABLE = 5  # times the usual top. A higher limit is not filled.
 
@@ -37,7 +38,9 @@ def input_sides(image: Shape, settings: Settings, kind: str, pretrained: bool) -
         sides = [side for side in SIDES if SMALLEST_PRETRAINED_SIDE <= side <= largest]
     else:
         largest = min(stored, LARGEST_SCRATCH_SIDE[kind])
-        sides = [*(side for side in SIDES if largest / 3 <= side < 0.9 * largest), largest]
+        # A short training favours a shrunken input, which saves no parameters and loses in the end if it was small.
+        keeps = stored <= SMALL_IMAGE and not SHRINKING & {*settings.limits, *(settings.objectives or ())}
+        sides = [*(side for side in SIDES if largest / 3 <= side < 0.9 * largest and not keeps), largest]
     most = math.sqrt((settings.max_ram or math.inf) / (INPUTS_IN_RAM * 4 * image.channels))
     return [side for side in sides if side <= most] or [max([8, *(side for side in SIDES if side <= most)])]
 

@@ -47,7 +47,7 @@ def test_predictions_equal_scikit_learns():
 def test_the_gradient_equals_finite_differences():
     mixed = features({"a": Real(0, 1), "b": Real(1, 9, log=True), "c": Choice(list("xyz"))})
     rng, X = np.random.default_rng(0), sample(mixed, 15)[0]
-    prior, data = Hyperprior(mixed, 1), (mixed.inputs(X, X[:, :0], hints.declared(mixed)), rng.normal(size=15), X[:, 0])
+    prior, data = Hyperprior(mixed, 1), (mixed.inputs(X, X[:, :0], hints.centre(mixed)), rng.normal(size=15), X[:, 0])
     latent = rng.normal(size=(2, prior.size)) / 2
     numeric = scipy.optimize.approx_fprime(latent.ravel(), lambda u: prior.loss(u.reshape(2, -1), *data)[0], 1e-6)
     assert np.allclose(prior.loss(latent, *data)[1].ravel(), numeric, atol=2e-3)

@@ -136,6 +136,25 @@ def test_a_search_that_is_cut_off_at_any_time_has_a_good_finished_trial():
     assert len(opt.trials) > 20
 
 
+def test_only_a_strategy_that_returns_to_them_has_its_leaders_stopped():
+    def stopped_leaders(opt):
+        xs = [trial.params["x"] for trial in opt.trials]
+        return [t for i, t in enumerate(opt.trials) if t.status == "stopped" and xs[i] < min(xs[:i]) - 0.1]
+
+    assert stopped_leaders(search(falling, budget=3, strategy=None))
+    assert not stopped_leaders(search(falling, budget=3))
+
+
+def test_stopped_leaders_stand_for_results_while_none_needs_to_finish():
+    def values(p, step):
+        return falling(p, step) + p["y"] ** 2, 1 + (p["x"] - 0.2) ** 2 + p["y"]
+
+    opt = search(values, {"a": "min", "b": "min"}, budget=3, strategy=None)
+    evidence, trials = opt.evidence()
+    assert rule_of(opt).can_wait == evidence.complete.all() and "stopped" in [trial.status for trial in trials]
+    assert min(trial.step for trial in ended(opt)) >= 2  # a tenth of the steps, while so few curves have finished
+
+
 def test_the_default_finds_the_optimum_of_the_last_step_and_not_of_the_first():
     def loss(p, step):
         best = 0.2 + 0.5 * step / 20  # as with a learning rate, what is best early is not best in the end

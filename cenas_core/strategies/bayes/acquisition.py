@@ -108,10 +108,8 @@ class Acquisition:
         problem, models = self._problem, self._models
         F = problem.arrays(problem.computed(X))[0] if problem.known_F.any() else X
         predictions = {j: model.predict(X) for j, model in models.objectives.items()}
-        chances = self._dominates(
-            {j: Prediction(p.mean, self._optimism * p.deviation) for j, p in predictions.items()}, F
-        )
-        if problem.n_objectives == 1 and predictions:
+        chances = self._dominates({j: self._hoped(p, models.objectives[j].noise) for j, p in predictions.items()}, F)
+        if problem.n_objectives == 1 and predictions and not models.has_quirks:
             # A result teaches little where noise prevails: the augmented expected improvement of Huang et al. (2006).
             noise = models.objectives[0].noise
             chances *= 1 - noise / np.hypot(predictions[0].deviation, noise)[:, None]
@@ -122,6 +120,10 @@ class Acquisition:
         for model in models.constraints:
             chances *= chance_below(model.predict(X), model.warp(np.zeros(1)))
         return chances
+
+    def _hoped(self, prediction: Prediction, noise: float) -> Prediction:
+        deviation = np.hypot(prediction.deviation, noise * self._models.has_quirks)
+        return Prediction(prediction.mean, self._optimism * deviation)
 
     def _dominates(self, predictions: Mapping[int, Prediction], F: Array) -> Array:
         """F holds the objectives that have formulas."""

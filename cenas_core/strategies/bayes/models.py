@@ -31,6 +31,7 @@ class Models:
         retune: bool,
     ) -> None:
         self._features, self._latents, self._retune = features, latents, retune
+        self.has_quirks = not len(features.smooth)  # with no continuum, what seems noise is a point's own value
         self.tuned: dict[str, Array] = {}
         self.problem = problem = features.problem
         Y, G = (np.where(seen.failed[:, None], np.nan, table) for table in (seen.Y, seen.G))
@@ -39,15 +40,14 @@ class Models:
         self.rows = {j: np.isfinite(Y[:, j]) for j in np.flatnonzero(~problem.known_F).tolist()}
         for j, rows in self.rows.items():
             if rows.sum() >= FEWEST:
-                is_target = problem.is_target[j]
                 self.objectives[j] = self._fit(
                     f"objective {j}",
                     seen.X[rows],
                     Y[rows, j],
                     deviation=seen.deviation[rows, j],
-                    hints=self._related(related, j) + ([] if is_target else hints.declared(features)),
+                    hints=self._hints(related, j),
                     visited=np.vstack([seen.X[~rows], pending]),
-                    warped=not is_target,
+                    warped=not problem.is_target[j],
                 )
 
         self.constraints: list[GaussianProcess] = []
@@ -78,6 +78,13 @@ class Models:
         if steps:
             self.tuned[name] = model.latent
         return model
+
+    def _hints(self, related: Sequence[Evidence], j: int) -> list[Hint]:
+        """Related searches know better than the bounds where the optimum lies. A target is no optimum of the value."""
+        learnt = self._related(related, j)
+        if self.problem.is_target[j]:
+            return learnt
+        return (learnt or hints.centre(self._features)) + hints.guess(self._features)
 
     def _related(self, related: Sequence[Evidence], j: int) -> list[Hint]:
         """A model of each related search that has enough to say about this objective."""

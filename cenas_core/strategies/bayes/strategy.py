@@ -40,6 +40,7 @@ class Bayes:
     """The default: any space, any number of objectives, constraints, failures, noise and parallel workers."""
 
     version: ClassVar[int] = 3
+    reads_forecasts: ClassVar[bool] = True
     tuning: ClassVar[Tuning] = Tuning()
     first_points: int = options.whole(3, low=3)
     handover: bool = options.one_of(True, False)

@@ -24,12 +24,16 @@ def near(features: Features, point: Array, pull: float) -> list[Hint]:
     return [Hint(distance, pull)]
 
 
-def declared(features: Features) -> list[Hint]:
-    """The user's guess, and the bounds: people put them around where they expect the optimum."""
-    space, priors = features.problem.space, features.priors
+def guess(features: Features) -> list[Hint]:
+    return near(features, features.problem.space.guess, features.priors.guess_pull)
+
+
+def centre(features: Features) -> list[Hint]:
+    """People put the bounds around where they expect the optimum."""
+    space = features.problem.space
     continuous = ~space.categorical & ((space.levels == 0) | (space.levels > 10))
-    centre = np.where(continuous & np.isnan(space.guess), space.low + space.width / 2, np.nan)
-    return near(features, centre, priors.centre_pull) + near(features, space.guess, priors.guess_pull)
+    middle = np.where(continuous & np.isnan(space.guess), space.low + space.width / 2, np.nan)
+    return near(features, middle, features.priors.centre_pull)
 
 
 def like(model: GaussianProcess, pull: float) -> Hint:

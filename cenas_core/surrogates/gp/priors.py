@@ -7,7 +7,7 @@ import attrs
 class Priors:
     # A feature's weight is its inverse squared length scale. These medians are divided by the number of variables.
     ordered_weight: float = 5.0
-    choice_weight: float = 0.35  # of one value of an unordered choice
+    choice_weight: float = 0.55  # of one value of an unordered choice
     sum_weight: float = 1.0  # of a sum over several variables
     formula_weight: float = 2.0
 
@@ -19,7 +19,7 @@ class Priors:
 
     # Median variances of the kernel's parts, and the deviations of their logarithms.
     matern: float = 1.2
-    linear: float = 1.5
+    linear: float = 1.0
     quadratic: float = 1.5
     waves: float = 0.2
     hints: float = 0.1
@@ -29,13 +29,13 @@ class Priors:
     noise_spread: float = 3.0
 
     # A search gathers its results where they are good, so elsewhere it expects this many deviations worse.
-    pessimism: float = 0.5
+    pessimism: float = 0.3
     level: float = 0.3  # the variance of that constant
 
     # How many deviations worse a point is expected to be for each deviation of a hint.
     centre_pull: float = 0.15
     guess_pull: float = 0.3
-    related_pull: float = 0.7  # shared among the related searches
+    related_pull: float = 1.4  # shared among the related searches
 
     offset: float = 1.5  # the median c of the output warp log(y - min + c), in median gaps above the minimum
     offset_spread: float = 1.5
