@@ -22,7 +22,7 @@ from cenas_core.stopping.rung import Ends, RungModel
 
 # Shares of a trial's steps.
 HOPELESS_FROM = 0.015
-EARLY, CAUTION = 0.055, 0.6  # before this, a curve says little, so the least chance is that much smaller
+EARLY, CAUTION = 0.055, 0.25  # before this, a curve says little, so the least chance is that much smaller
 PREMATURE = FORMED, 0.3  # later, the rest of a trial would pay for too few new ones
 UNTAUGHT_FROM = 0.24  # while no curve has finished
 
@@ -30,7 +30,7 @@ IMPATIENCE = 2.5  # scales the chance below which a trial is hopeless
 PACING = 0.6  # the rest of a trial must gain this many times what the same work has lately gained
 TRUST = 1.6  # a forecast can stand in for a result if its error is below this many deviations of the forecasts
 PROOF = 0.7  # and below this many, it counts although its outcome had seemed unrelated to the end
-SEASONED = 4  # finished curves, before a forecast from the first tenth of the steps is fit to steer a strategy
+SEASONED = 4  # finished curves, before a forecast may judge a target, or steer a strategy from the very first steps
 PATIENCE = 1.5  # evaluations after the front last gained, from which no trial is premature
 AUDIT = 8.0  # trials unlike any that finished are audited once their share exceeds this, over the work so far
 TAILS = 4  # the degrees of freedom of a forecast's Student distribution
@@ -123,7 +123,8 @@ class StoppingRule:
         since = curve.previous_step if since is None else since
         if not HOPELESS_FROM <= share < 1 or self._forecaster.rungs[rung] <= since:
             return False
-        if self._steers and share < FORMED and len(self._forecaster.finished[rung]) < SEASONED:
+        needs_values = self.problem.is_target.any() or (self._steers and share < FORMED)  # and not only their order
+        if needs_values and len(self._forecaster.finished[rung]) < SEASONED:
             return False
         taught, rivals = bool(self._forecaster.finished[rung]), self._rivals(id)
         if not taught and not (rivals and share >= UNTAUGHT_FROM):

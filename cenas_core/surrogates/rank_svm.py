@@ -39,7 +39,7 @@ def fit_pairs(K: Array, pairs: Array, costs: Array | float, equal: Array | None 
     a, b = pairs.T
     differences = (K[a] - K[b]).T.copy()  # rows are gathered faster than columns
     margins = np.ones(len(a)) if equal is None else 1.0 - equal
-    rounding = 5e-16 * max(len(a), 20) * (K[a, a] + K[b, b])  # no cost may be so high that it drowns in this
+    rounding = 4e-15 * max(len(a), 20) * (K[a, a] + K[b, b])  # no cost may be so high that it drowns in this
     alpha = solve_dual(differences[a] - differences[b], margins, 1 / (1 / costs + rounding), equal)
     return np.bincount(a, alpha, len(K)) - np.bincount(b, alpha, len(K))
 

@@ -18,6 +18,7 @@ DEPTHS = np.geomspace(1e-5, 6, 56)  # of the thresholds below the best value, in
 NAIVE = 6  # the first results, of which nothing could be expected
 CAUTION = 0.3  # the failure model's forecast, from 0 to 1, at which a trial is taken to be as likely to fail as not
 MARGIN = 0.3  # deviations by which that forecast must stay below it
+SAFEST = 0.3  # the trials that show how often failure comes by chance are this share of the successes
 CROWD, CLOSE = 4, 0.02  # a plateau has this many results, within this share of the front's extent
 
 
@@ -54,7 +55,7 @@ class Acquisition:
         several = self._problem.n_objectives > 1
         # With no front to spread along, a large batch would stake everything on one model, so it trusts it less.
         self._optimism = tuning.front_optimism if several else tuning.optimism + tuning.batch_optimism * len(pending)
-        self._caution = CAUTION + self._chance_failures()
+        self._caution = CAUTION + self._chance_failures(seen)
         flat = on_plateaus(seen)
         for j, model in models.objectives.items():
             model.mark(flat[models.rows[j]])
@@ -87,12 +88,13 @@ class Acquisition:
             expected[j] = Prediction(foreseen.mean[rows], foreseen.deviation[rows])
         return self._dominates(expected, seen.F[usable])[NAIVE:].sum(axis=0)
 
-    def _chance_failures(self) -> float:
+    def _chance_failures(self, seen: Points) -> float:
         """The share of failures where the other trials say that it is safest, which no choice of point avoids."""
         if (model := self._models.failure) is None:
             return 0.0
         risk = model.warp.inverse(model.left_out().mean)
-        return float(np.clip(np.quantile(risk, 0.3), 0, 0.6))
+        safest = SAFEST * (~seen.failed).mean()  # or else a run of failures in one place would pass for chance
+        return float(np.clip(np.quantile(risk, safest), 0, 0.6))
 
     def __call__(self, X: Array) -> Array:
         gain = self._reaches(X) @ self._weights
