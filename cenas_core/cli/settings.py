@@ -105,7 +105,7 @@ def _hint(line: str) -> str:
         r"\b(True|False)\b": "Write true and false in lower case.",
         r"=\s*-?(\d+,\d|\.\d)": "Write a number as 0.5.",
     }
-    general = "In TOML, text and names that are not plain ASCII take quotes, and a { table } stays on one line."
+    general = "In TOML, text and names with spaces or accents take quotes, and a { table } stays on one line."
     return next((hint for pattern, hint in hints.items() if re.search(pattern, line)), general)
 
 

@@ -266,3 +266,18 @@ def test_filling_in_the_blanks_of_repeats_ends_as_the_full_sheet_would(tmp_path_
         add_sheet(opt, path, Options())
     held = [(trial.params["x"], trial.values["a"], trial.values["b"]) for trial in opt.trials]
     assert sorted(held) == sorted(tuple(map(float, row)) for row in full)
+
+
+def test_a_note_is_corrected_and_one_in_another_encoding_is_named(lab):
+    Path("week.csv").write_bytes("temp,loading,yield,purity,by\n30,1,60,91,Zoë\n".encode("cp1252"))
+    assert "--encoding cp1252 --correct" in lab("add", "week.csv")
+    assert "Corrected: 1" in lab("add", "week.csv", "--encoding", "cp1252", "--correct")
+    assert [(t.info["by"], t.values["yield"]) for t in read_journal("s.jsonl").trials] == [("Zoë", 60)]
+    assert "Corrected" not in lab("add", "week.csv", "--encoding", "cp1252", "--correct")
+
+
+def test_settings_that_break_a_formulas_limit_are_named(lab, capsys):
+    Path("s.toml").write_text(TOML + "known.sum.linear = { temp = 1, loading = 1 }\nconstraints.sum.high = 55\n")
+    assert "limit on sum, which is 61 in row 5" in lab.add(USUAL)
+    assert main(["predict", "s.toml", "temp=70", "loading=1"]) == 0
+    assert "break the limit on sum" in capsys.readouterr().err

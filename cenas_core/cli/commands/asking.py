@@ -58,4 +58,8 @@ def ask(search: Path, n: int, fixed: list[str], csv: bool, output: Path | None, 
 
 def enqueue(search: Path, params: list[str], repeats: int) -> None:
     opt = open_search(search)
-    opt.enqueue(settings(opt.declared.space, pairs(params)), repeats)
+    given = settings(opt.declared.space, pairs(params))
+    opt.enqueue(given, repeats)
+    left = [name for name, variable in opt.declared.space.variables.items() if name not in given and not variable.when]
+    if repeats > 1 and left:
+        remark(f"{left!r:.300} will be chosen anew for each of these trials. For true repeats, give every setting.")

@@ -1,5 +1,6 @@
 """The commands that show results. They write nothing to the journal, and work while a search runs."""
 
+import shlex
 from pathlib import Path
 from time import process_time, sleep
 from typing import TYPE_CHECKING, Any
@@ -75,7 +76,7 @@ def recommend(search: Path, csv: bool, output: Path | None, decimal: str) -> Non
 
 
 def _recommendation(trial: Trial, prediction: dict[str, Estimate]) -> str:
-    point = " ".join(f"{brief(name)}={brief(value)}" for name, value in trial.params.items())
+    point = shlex.join(f"{brief(name)}={brief(value)}" for name, value in trial.params.items())
     measured = "measured" if trial.repeats == 1 else f"measured (mean of {trial.repeats})"
     rows = [["", "expected (90% interval)", measured]]
     for name, value in trial.values.items():
@@ -96,6 +97,8 @@ def predict(search: Path, params: list[str], csv: bool, output: Path | None, dec
     predictions = record.estimates().predict_many(points)
     if any(point not in problem.space for point in points):
         remark("Some settings are outside the bounds or off the grid. Beyond the bounds, an estimate is a guess.")
+    for name in dict.fromkeys(name for point in points for name in problem.broken(problem.compute(point))):
+        remark(f"Some settings break the limit on {name}. The search does not go there, so an estimate is a guess.")
     if csv or output:
         _write_predictions(problem.space.names, points, predictions, output, decimal)
     elif from_file:

@@ -12,7 +12,10 @@ def pairs(words: Iterable[str]) -> dict[str, str]:
     for word in words:
         name, equals, text = word.partition("=")
         if not name or not equals:
-            raise ValueError(f"write NAME=VALUE with no spaces, as in accuracy=0.93, not {word!r:.80}")
+            raise ValueError(
+                f"write NAME=VALUE with no spaces around =, as in accuracy=0.93, not {word!r:.80}. "
+                'Where a name or a value has a space, quote the pair: "stir speed=800"'
+            )
         if name in found:
             raise ValueError(f"{name!r} is given twice")
         found[name] = text

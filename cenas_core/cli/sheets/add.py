@@ -14,6 +14,7 @@ from cenas_core.cli.sheets.mistakes import Mistakes, listed
 from cenas_core.cli.sheets.origins import SOURCE, place
 from cenas_core.cli.sheets.rows import Row, Sheet, read_sheet
 from cenas_core.cli.sheets.typos import OddSettings, odd_results
+from cenas_core.cli.text import undecoded
 from cenas_core.optimizer import Optimizer
 from cenas_core.problem.definition import Problem
 from cenas_core.problem.variables import Choice
@@ -197,11 +198,17 @@ def _remarks(opt: Optimizer, sheet: Sheet, news: list[Match]) -> Iterator[str]:
         )
     if rows := [row.number for row, trial in done if trial.outside]:
         yield f"The settings in {listed('row', rows)} are outside the bounds or off the grid, and are kept as they are."
-    broken: dict[str, list[int]] = {}
+    if rows := [row.number for row, _ in done if any(map(undecoded, row.notes.values()))]:
+        yield f"Notes in {listed('row', rows)} are not UTF-8. To mend them, add again with --encoding cp1252 --correct."
+    broken: dict[str, dict[int, float]] = {}
     for row, trial in done if problem.known_G.any() else ():
         for name in problem.broken(trial.known):
-            broken.setdefault(name, []).append(row.number)
-    for name, rows in broken.items():
-        yield f"The settings in {listed('row', rows)} break the limit on {name}: learnt from, but not on the front."
+            broken.setdefault(name, {})[row.number] = trial.known[name]
+    for name, values in broken.items():
+        number, value = next(iter(values.items()))
+        yield (
+            f"The settings in {listed('row', list(values))} break the limit on {name}, which is {value:g} in row "
+            f"{number}. Such a result is learnt from, but is not on the front."
+        )
     if columns.id is not None and (waiting := [trial.id for trial in opt.pending]):
         yield f"Still pending: {listed('trial', waiting)}."

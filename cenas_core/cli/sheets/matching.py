@@ -66,11 +66,20 @@ class Matcher:
         return sorted(self._matches, key=lambda match: match.row.number)
 
     def _settle(self, row: Row, action: Action, trial: Trial | None = None) -> None:
-        if action is Action.KEEP and trial and _has_new_notes(row, trial):
+        if action is Action.KEEP and trial and self._has_new_notes(row, trial):
             action = Action.CORRECT
         self._matches.append(Match(row, action, trial))
         if trial:
             del self._free[trial.id]
+
+    def _has_new_notes(self, row: Row, trial: Trial) -> bool:
+        """Numbers typed beside a failure are no result, but they are kept. Other notes change with `correct`."""
+        if trial.retracted:
+            return False
+        if row.status == "failed":
+            return not row.values.items() <= trial.info.items()
+        is_own_row = row.status == "done" and file_of(trial) == self._source
+        return self._correct and is_own_row and not row.notes.items() <= trial.info.items()
 
     def _refuse(self, row: Row, trial: Trial, *advice: str) -> None:
         del self._free[trial.id]
@@ -239,9 +248,7 @@ class Matcher:
             self.remarks.append(f"Earlier settings are repeated in {listed('row', repeats)}; all results count.")
         gone = [trial.id for trial in absent if trial.id in self._free and file_of(trial) == self._source]
         if gone and self._source in overlap:
-            self.remarks.append(f"No row is left for {listed('trial', gone)}. A result counts until you retract it.")
-
-
-def _has_new_notes(row: Row, trial: Trial) -> bool:
-    """Numbers typed beside a failure are no result, but they are kept."""
-    return row.status == "failed" and not trial.retracted and not row.values.items() <= trial.info.items()
+            self.remarks.append(
+                f"No row is left for {listed('trial', gone)}. A result counts until you retract it, so if you have "
+                "changed its row into a new one, use `cenas retract`."
+            )
