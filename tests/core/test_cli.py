@@ -204,6 +204,17 @@ def test_held_and_enqueued_variables(cenas):
     assert [(row["id"], row["lr"], row["depth"], row["size"]) for row in sheet] == [(i, "0.01", "7", "") for i in "23"]
 
 
+def test_info_that_would_spill_out_of_its_cell_stays_in_the_journal(cenas, capsys):
+    cenas("ask search.toml")
+    cenas(f"tell search.toml 0 accuracy=0.9 size=7 --info log={'x' * 40_000} --info rig=B")
+    assert main(["trials", "search.toml", "-o", "all.csv"]) == 0
+    assert "['log']" in capsys.readouterr().err
+    [row] = table(Path("all.csv").read_text(encoding="utf-8-sig"))
+    assert (row["log"], row["rig"]) == ("", "B")
+    cenas("add search.toml all.csv --correct")
+    assert len(read_journal("run.jsonl").trials[0].info["log"]) == 40_000
+
+
 def test_telling_what_was_made_late_and_corrected(cenas):
     cenas("ask search.toml")
     cenas("tell search.toml 0 accuracy=9.3 size= --params depth=13 --seconds 4.5 --info rig=B")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cenas_core.cli.commands.output import csv_writer, remark
 from cenas_core.cli.commands.words import pairs, settings
 from cenas_core.cli.settings import journal_of, view_search
-from cenas_core.cli.sheets.export import as_csv, trials_sheet
+from cenas_core.cli.sheets.export import as_csv, fits_a_cell, trials_sheet
 from cenas_core.cli.sheets.mistakes import Mistakes
 from cenas_core.problem.definition import Problem
 from cenas_core.problem.space import Params
@@ -27,8 +27,7 @@ def trials(search: Path, status: str | None, csv: bool, output: Path | None, dec
     record = view_search(search)
     chosen = Trials(trial for trial in record.trials if status in (None, trial.status))
     if csv or output:
-        with csv_writer(output) as write:
-            write(trials_sheet(record.problem, chosen, decimal))
+        _write_sheet(record.problem, chosen, output, decimal)
     elif chosen:
         print(chosen.table())
     else:
@@ -40,10 +39,18 @@ def front(search: Path, csv: bool, output: Path | None, decimal: str) -> None:
     if not (csv or output):
         show_front(record)
         return
-    with csv_writer(output) as write:
-        write(trials_sheet(record.problem, best := record.front(), decimal))
+    _write_sheet(record.problem, best := record.front(), output, decimal)
     if not best:
         remark(f"The front is empty: {best.why_empty}")
+
+
+def _write_sheet(problem: Problem, trials: Trials, output: Path | None, decimal: str) -> None:
+    with csv_writer(output) as write:
+        write(trials_sheet(problem, trials, decimal))
+    if too_long := {key for trial in trials for key, value in trial.info.items() if not fits_a_cell(value)}:
+        remark(
+            f"Info too long for a spreadsheet's cell is left out, and stays in the journal: {brief(sorted(too_long))}"
+        )
 
 
 def show_front(record: Record, most: int | None = None) -> None:

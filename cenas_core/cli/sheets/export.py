@@ -11,6 +11,8 @@ from cenas_core.results.table import Trials, own_column
 from cenas_core.spreadsheet import spreadsheet_text
 from cenas_core.trial import Trial
 
+LONGEST_CELL = 32_767  # characters, in Excel. A longer one spills into the rows below
+
 
 def as_cell(value: Any, decimal: str = "point") -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which keeps it text."""
@@ -20,6 +22,10 @@ def as_cell(value: Any, decimal: str = "point") -> str:
     if decimal == "comma":  # a spreadsheet that expects commas starts a cell after each of them
         return ",".join(map(spreadsheet_text, text.split(",")))
     return spreadsheet_text(text)
+
+
+def fits_a_cell(value: Any) -> bool:
+    return len(as_cell(value)) <= LONGEST_CELL
 
 
 def as_csv(titles: Sequence[str], rows: Iterable[Mapping[str, Any]], decimal: str) -> str:
@@ -49,6 +55,7 @@ def trials_sheet(problem: Problem, trials: Trials, decimal: str) -> str:
         # The last report of a running trial stays out, since it would be read back as its result.
         hidden = trial.latest.keys() - trial.known.keys() if trial.status == "pending" else ()
         shown = {title: value for title, value in row.items() if value is not None and title not in hidden}
+        shown = {title: value for title, value in shown.items() if fits_a_cell(value)}
         return shown | trial.params | {id: trial.id, status: "retracted" if trial.retracted else trial.status}
 
     return as_csv(titles, map(cells, trials, rows, strict=True), decimal)
