@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+PARTIAL = ".partial-"
+
 
 @contextmanager
 def written_aside(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which replaces `path` once it is complete and on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    aside = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
+    aside = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
         yield aside
         with aside.open("rb+") as file:

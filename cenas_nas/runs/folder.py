@@ -9,6 +9,7 @@ import attrs
 import msgspec
 from filelock import FileLock, Timeout
 
+from cenas_core.files import PARTIAL
 from cenas_nas.data.prepared import Description, Images, load
 from cenas_nas.files import read_checkpoint, read_json, write_json
 from cenas_nas.runs.cell_design import CellDesign
@@ -41,6 +42,8 @@ def locked(path: Path) -> Iterator[None]:
     except Timeout:
         raise ValueError(f"Another cenas-nas is working in {path}. Wait for it, or choose another folder.") from None
     with lock:
+        for half_written in path.rglob(f"{PARTIAL}*.pt"):  # by a process that was killed
+            half_written.unlink()
         yield
 
 

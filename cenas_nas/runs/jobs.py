@@ -77,8 +77,10 @@ def train_all(
             waiting.sort(key=lambda job: -status[job].seconds)  # the longest first, so that the workers end together
             done = min(status[job].steps_done / steps[job] for job in waiting)
             share, progress = pace.next_turn(min(status[job].progress for job in waiting), 1 - done)
-            slices = [_slice(job, math.ceil((done + share) * steps[job]), progress) for job in waiting]
-            for job, packed in zip(waiting, pool.map(slices), strict=True):
+            goal = {job: math.ceil((done + share) * steps[job]) for job in waiting}
+            behind = [job for job in waiting if status[job].steps_done < goal[job] or progress >= 1]
+            slices = [_slice(job, goal[job], progress) for job in behind]
+            for job, packed in zip(behind, pool.map(slices), strict=True):
                 write_whole(job.checkpoint, packed)
                 status[job] = _Status.of(unpack(packed))
             bar.n = min(each.progress for each in status.values())

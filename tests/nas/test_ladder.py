@@ -87,7 +87,8 @@ def test_more_time_trains_the_same_picks_on_and_the_same_time_does_not(ladder, t
     gains = [new.val["accuracy"] - old.val["accuracy"] for new, old in zip(longer, ladder[1], strict=True)]
     assert min(gains) >= 0
     assert np.mean(gains) > 0.02
-    assert longer[0].epochs == 2 * ladder[1][0].epochs
+    for new, old, gain in zip(longer, ladder[1], gains, strict=True):
+        assert gain == 0 or new.epochs == 2 * old.epochs
     assert search("digits", run, **QUICK, time="1m") == longer
 
 
