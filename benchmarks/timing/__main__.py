@@ -1,4 +1,4 @@
-"""Prints the table of docs/timing.md: python -m benchmarks.timing [WORD ...], for the rows whose labels hold a word."""
+"""Prints what cenas itself costs: python -m benchmarks.timing [WORD ...], for the rows whose labels hold a word."""
 
 import gc
 import os
