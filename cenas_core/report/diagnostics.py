@@ -85,4 +85,4 @@ def _statistic(batches: Sequence[Batch], name: str) -> Panel:
         traces.append({"x": x[infinite], "y": edges, "mode": "markers", "marker": marker} | labels)
     scale = axes.logarithmic(y[finite].min(), y[finite].max()) if axes.is_wide(y[finite]) else {}
     title = TITLES.get(name, escape(name.replace("_", " ")))
-    return Panel(traces, axes.counting("batch (generation)", np.ptp(x)), axes.Axis(scale), title)
+    return Panel(traces, axes.counting("batch (generation)", int(np.ptp(x))), axes.Axis(scale), title)

@@ -32,7 +32,12 @@ def plot_importance(search: SearchLike) -> go.Figure:
     rows = {"tickvals": list(range(len(names))), "ticktext": [escape(name, 30) for name in names]}
     panels = []
     for i, (objective, shares) in enumerate(objectives.items()):
-        bars = {"type": "bar", "x": [shares[name] for name in names], "orientation": "h", "hoverinfo": "skip"}
+        bars: style.Spec = {
+            "type": "bar",
+            "x": [shares[name] for name in names],
+            "orientation": "h",
+            "hoverinfo": "skip",
+        }
         bars |= {"marker": {"color": style.BLUE}, "texttemplate": "%{x:.0%}", "textposition": "outside"}
         y = Axis(rows | {"autorange": "reversed", "showgrid": False, "showticklabels": i % columns == 0})
         title = f"<b>{escape(objective, 16)}</b>: {sum(shares.values()):.0%} explained"

@@ -58,7 +58,7 @@ def _constraint(findings: Findings, name: str, broken: Array) -> Panel:
         f"<b>{escape(name, 24)}</b> {axes.limits(findings.problem, name)}: met by {met.sum():,} of {measured.sum():,}"
     )
     y = axes.outcome_axis(findings.problem, name, values, escape(name, 16), axes.unsqueezed(values))
-    return Panel([trace for trace in traces if len(trace["x"])], axes.counting("trial", np.ptp(ids)), y, title)
+    return Panel([trace for trace in traces if len(trace["x"])], axes.counting("trial", int(np.ptp(ids))), y, title)
 
 
 def plot_repeats(search: SearchLike) -> go.Figure:
@@ -102,7 +102,7 @@ def _repeats(findings: Findings, repeated: Sequence[Sequence[Trial]], name: str)
     label = style.thinned_name("points, by their first trial", len(drawn), len(groups))
     x = axes.titled(label, showgrid=False, range=[-0.6, len(drawn) - 0.4], **ticks)
     title = f"<b>{escape(name, 16)}</b>: standard deviation {_pooled_deviation(samples, means):.3g}"
-    return Panel([dots, bars], x, axes.outcome_axis(findings.problem, name, dots["y"]), title)
+    return Panel([dots, bars], x, axes.outcome_axis(findings.problem, name, column(trials, name)), title)
 
 
 def _pooled_deviation(samples: Sequence[Sequence[float]], means: Sequence[float]) -> float:

@@ -131,7 +131,7 @@ def _panel(findings: Findings, response: Response, y: axes.Axis, first: Trial) -
     curve |= {"line": {"color": style.BLUE, "width": 2}, "marker": {"color": style.BLUE, "size": 6}}
 
     if isinstance(variable, Choice):
-        places = list(range(len(values)))
+        places: list[float] = list(range(len(values)))
         reach = {"array": response.high - response.mean, "arrayminus": response.mean - response.low}
         traces = [curve | {"x": places, "mode": "markers", "error_y": reach | {"color": style.BLUE, "thickness": 1.2}}]
         ticks = {"tickvals": places, "ticktext": [escape(str(value), 10) for value in values], "tickfont": {"size": 11}}

@@ -65,7 +65,7 @@ class Curve:
         last = self._rungs[rung]
         first = int(last * (1 - WINDOW)) + 1
         window = np.arange(last, first - 1, -1 - (last - first) // SAMPLES)
-        start, stop = steps.searchsorted([first, last])
+        start, stop = map(int, steps.searchsorted([first, last]))
         self.counts[rung] = min(stop + 1 - start, len(window))
         for j, column in enumerate(values[: stop + 1].T):
             reported = np.flatnonzero(~np.isnan(column))

@@ -129,7 +129,7 @@ class Forecaster:
         rungs = np.array([curve.rung for curve in curves])
         for rung in np.unique(rungs[rungs >= 0]).tolist():
             rows = np.flatnonzero(rungs == rung)
-            group = [curves[i] for i in rows]
+            group = [curves[i] for i in rows.tolist()]
             running = [curve for curve in group if curve.status == "pending"]
             model = self.model(rung, running)
             mean, deviation = model.ends(group)

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -117,18 +117,18 @@ class Workers(ExitStack):
             yield pool
 
     @contextmanager
-    def trainers(self, advance: Callable[..., Any], parts: Mapping[Any, Any], jobs: int) -> Iterator[Any]:
-        """Something whose `map` calls `advance(parts, item)`. With CUDA, each worker has a whole GPU."""
+    def trainers[S](self, advance: Callable[[S, Any], Any], supplies: S, jobs: int) -> Iterator[Any]:
+        """Something whose `map` calls `advance(supplies, item)`. With CUDA, each worker has a whole GPU."""
         workers, threads = min(jobs, self.most or jobs), 1
         if self.local:
             workers = min(workers, self._local_trainers())
             threads = min(max(usable_cores(physical=True) // workers, 1), MOST_THREADS)
         if not self.on_ray or (self.local and workers == 1):
-            yield _Here(partial(advance, parts))
+            yield _Here(partial(advance, supplies))
             return
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*more start if nodes join")  # until then, the jobs take turns
-            pool = self._evaluator(partial(advance, parts), 1, workers=workers, cpus_per_worker=threads)
+            pool = self._evaluator(partial(advance, supplies), 1, workers=workers, cpus_per_worker=threads)
         with pool:
             yield pool
 

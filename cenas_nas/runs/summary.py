@@ -71,7 +71,8 @@ def as_plain_data(folder: Folder, model: Model, named: Mapping[str, int]) -> dic
 
 
 def write_page(folder: Folder, models: Sequence[Model]) -> None:
-    design, best, figures = folder.design, roles(folder)["best"], {}
+    design, best = folder.design, roles(folder)["best"]
+    figures: dict[str, Any] = {}
     costs = dict.fromkeys([design.cost if isinstance(design, LadderDesign) else "params", *COSTS])
     for task in design.tasks:
         shown = [

@@ -15,7 +15,8 @@ class Gate(nn.Module):
     def __init__(self, channels: int, hidden: int, smooth: bool) -> None:
         super().__init__()
         self.squeeze, self.excite = nn.Conv2d(channels, hidden, 1), nn.Conv2d(hidden, channels, 1)
-        self.activation, self.limit = (nn.SiLU(), nn.Sigmoid()) if smooth else (nn.ReLU(), nn.Hardsigmoid())
+        self.activation = nn.SiLU() if smooth else nn.ReLU()
+        self.limit = nn.Sigmoid() if smooth else nn.Hardsigmoid()
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.limit(self.excite(self.activation(self.squeeze(x.mean((2, 3), keepdim=True)))))

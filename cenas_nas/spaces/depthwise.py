@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
 
 WIDEST_FAST_KERNEL = 3
 
@@ -52,7 +53,7 @@ def _weight_gradient(gradient: Tensor, x: Tensor, weight: Tensor, stride: int) -
     """Each channel of each image, convolved with its output's gradient, and summed over the images."""
     (images, channels, height, width), kernel = x.shape, weight.shape[-1]
     if kernel <= WIDEST_FAST_KERNEL:
-        return torch.nn.grad.conv2d_weight(x, weight.shape, gradient, stride, kernel // 2, groups=channels)
+        return conv2d_weight(x, weight.shape, gradient, stride, kernel // 2, groups=channels)
     maps = images * channels
     as_one_image = x.permute(2, 3, 0, 1).reshape(1, height, width, maps).permute(0, 3, 1, 2)
     kernels = gradient.reshape(maps, 1, *gradient.shape[2:])

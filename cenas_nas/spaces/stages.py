@@ -29,7 +29,7 @@ class Stages:
     sides: Sequence[int]  # of the input, to choose from
 
     def variables(self, when: Mapping[str, list[str]]) -> dict[str, Any]:
-        variables = {
+        variables: dict[str, Any] = {
             "side": Choice(list(self.sides), ordered=True, when=when),
             "stem": Choice(["keep", "pool", "stride", "both"], ordered=True, when=when),
             "stages": Choice(list(STAGES[1:]), ordered=True, when=when),
@@ -50,7 +50,7 @@ class Stages:
         small = side <= SMALL_IMAGE
         first = "separable" if params < THRIFTY else "plain"
         separable = [(first, 1, 1.5), ("separable", 2, 2), ("separable", 2, 3)]
-        plain = [("plain", 1, 2), ("plain", 1, 2), ("plain", 1, 2)]
+        plain = [("plain", 1, 2.0)] * 3
         common = {"side": side, "stem": "pool" if small else "stride", "grid": 2 if small else 1}
         return [common | _as_params(stages) for stages in ([plain, separable] if timed else [separable, plain])]
 

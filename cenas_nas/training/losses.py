@@ -1,6 +1,6 @@
 """What a network learns from: the labels, and perhaps a teacher's answers and features."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +29,7 @@ class Loss(nn.Module):
 
     distillation: Tensor  # so that it can change under a captured step
     class_weights: Tensor
+    model: Any  # a `ConvNet` wherever there is a teacher
 
     def __init__(self, model: nn.Module, recipe: Recipe, data: Description, teaching: Teaching | None) -> None:
         super().__init__()
@@ -38,7 +39,7 @@ class Loss(nn.Module):
         self.register_buffer("class_weights", weights, persistent=False)
         self.register_buffer("distillation", torch.tensor(recipe.distillation))
         if teaching:
-            self.imitator = nn.Linear(model.get_submodule("classifier").in_features, teaching.features.shape[1])
+            self.imitator = nn.Linear(self.model.classifier.in_features, teaching.features.shape[1])
 
     def forward(self, inputs: Tensor, labels: Tensor, *taught: Tensor) -> Tensor:
         """Summed over the images. `taught` holds their rows of the `Teaching`."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -64,7 +65,7 @@ def make_optimizers(model: nn.Module, recipe: Recipe, rate: Tensor, head_rate: T
     heads = [layer.weight for layer in layers if isinstance(layer, nn.Linear)]
     taken = {*filters, *heads}
     others = [weight for weight in learning if weight not in taken]
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [weight for weight in others if weight.ndim > 1]},
         {"params": [weight for weight in others if weight.ndim <= 1], "weight_decay": 0.0},
         {"params": heads, "lr": head_rate},

@@ -29,7 +29,7 @@ class Warp:
         with np.errstate(over="ignore"):
             gaps = np.clip((y - np.float64(self.least)) / self.unit, -1e15, 1e15)
         warped = gaps if np.isinf(self.offset) else np.log(np.maximum(gaps + self.offset, 1e-30))
-        return (warped - self.centre) / self.scale
+        return np.asarray((warped - self.centre) / self.scale)
 
     def inverse(self, z: Array) -> Array:
         warped = z * self.scale + self.centre

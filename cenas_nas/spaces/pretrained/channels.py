@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -80,7 +80,8 @@ def rank_channels(network: ConvNet, images: Tensor) -> list[Ranking]:
 
 def _readers(network: ConvNet) -> Iterator[tuple[Unit, int]]:
     """Each convolution that mixes channels, with the group that it reads."""
-    for section, groups in zip(network.sections, channel_groups(network.blueprint), strict=True):
+    sections: Any = network.sections  # torch's types forget what a Sequential holds
+    for section, groups in zip(sections, channel_groups(network.blueprint), strict=True):
         for unit, group in zip(section.units, (groups.entry, *groups.convs), strict=False):
             if not unit.spec.depthwise and group != IMAGE:
                 yield unit, group

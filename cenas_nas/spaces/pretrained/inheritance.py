@@ -6,7 +6,7 @@ is folded into the next convolution (He, Zhang and Sun, "Channel Pruning for Acc
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -31,9 +31,9 @@ class _Maps(NamedTuple):
 def inherit(whole: ConvNet, rankings: Sequence[Ranking], blueprint: Blueprint, images: Tensor) -> ConvNet:
     """Each block of `blueprint` names its origin in `whole`. The linear layer starts at zero."""
     part = ConvNet(blueprint).eval()
-    heirs = {block.origin: section for block, section in zip(blueprint.blocks, part.sections, strict=True)}
+    heirs: dict[int | None, Any] = dict(zip((block.origin for block in blueprint.blocks), part.sections, strict=True))
     maps = _Maps(images, images, list(range(images.shape[1])))
-    sections = whole.eval().sections[: (blueprint.blocks[-1].origin or 0) + 1]
+    sections: Any = whole.eval().sections[: (blueprint.blocks[-1].origin or 0) + 1]
     for origin, (section, groups) in enumerate(zip(sections, channel_groups(whole.blueprint), strict=False)):
         if (heir := heirs.get(origin)) is None:
             maps = maps._replace(whole=section(maps.whole))

@@ -47,7 +47,7 @@ def load(name: str) -> Pretrained:
         model = timm.create_model(name, pretrained=True)
     except Exception as error:  # the hub's client, its HTTP library and timm each have their own kinds
         raise Unreachable(f"Could not download {name} ({type(error).__name__}).") from error
-    card = model.pretrained_cfg
+    card: Any = model.pretrained_cfg
     return Pretrained(model, f"timm/{card['architecture']}.{card['tag']}, licence {card.get('license', 'unknown')}")
 
 
