@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from cenas_core.plain import finite, number, plain
 from cenas_core.problem.grid import EPSILON, Grid
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 MAX_INTEGER = 2**51  # coordinates are float64, and hold the halves between integers too
 MAX_LOG_INTEGER = 2**44  # beyond it, neighbours can have one logarithm
 MAX_STEPS = 10**12  # from zero to the far end of a Real's grid; beyond it, rounding blurs the levels
