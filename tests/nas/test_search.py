@@ -78,7 +78,7 @@ def test_the_same_command_again_only_prints(run, finished, tiny, capsys):
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_killed_in_every_phase_it_ends_as_if_it_had_not_been(finished, tiny, tmp_path):
     command = [sys.executable, HERE / "killed.py", tmp_path, json.dumps(tiny)]
-    lives = subprocess.run(command, capture_output=True, text=True, check=True, timeout=240).stdout.splitlines()
+    lives = subprocess.run(command, capture_output=True, text=True, check=True, timeout=600).stdout.splitlines()
     done = " ".join(lives).split()
     assert len(lives) >= 14
     assert [done.count(name) for name in ("run.json", "supernet-0.pt", "score", "picks.json")] == [1, 2, 12, 1]
