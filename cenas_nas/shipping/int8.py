@@ -97,6 +97,7 @@ def _static(model: bytes, calibration: np.ndarray, clipped: bool, float_layers: 
             path := Path(folder, "model.onnx"),
             _Pairs(calibration),
             per_channel=True,
+            reduce_range=True,  # on an x86 CPU without VNNI, sums of products with 8-bit weights saturate
             activation_type=QuantType.QUInt8,  # ONNX Runtime is up to three times slower with signed ones
             nodes_to_exclude=[node.name for node in proto.graph.node[:first]],
             extra_options={"CalibMovingAverage": clipped, "OpTypesToExcludeOutputQuantization": ["Gemm"]},

@@ -105,7 +105,8 @@ def test_turns_fill_the_time_and_end_in_it(monkeypatch, slowdown):
     assert 390 < clock.now < 405
 
 
-def test_latency_makes_a_finer_ladder_within_its_limit(digits):
+def test_latency_makes_a_finer_ladder_within_its_limit(digits, monkeypatch):
+    monkeypatch.setattr(costs, "latencies", lambda models, _: [0.02 + costs.macs(m) / 5e7 for m in models])
     data = attrs.evolve(digits["val"].description, shape=Shape(3, 64, 64))
     design = LadderDesign.fit(Settings(max_latency="0.3ms"), data, Hardware.here("cpu"))
     ceilings = [rung.ceilings["latency"] for rung in design.rungs]
