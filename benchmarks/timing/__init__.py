@@ -1,1 +1,1 @@
-"""What every feature costs, beside its peers. docs/timing.md holds the table."""
+"""What every feature costs, beside its peers. docs/figures.md holds the table."""

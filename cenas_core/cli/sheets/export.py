@@ -54,8 +54,11 @@ def trials_sheet(problem: Problem, trials: Trials, decimal: str) -> str:
     def cells(trial: Trial, row: dict[str, Any]) -> dict[str, Any]:
         # The last report of a running trial stays out, since it would be read back as its result.
         hidden = trial.latest.keys() - trial.known.keys() if trial.status == "pending" else ()
-        shown = {title: value for title, value in row.items() if value is not None and title not in hidden}
-        shown = {title: value for title, value in shown.items() if fits_a_cell(value)}
+        shown = {
+            title: value
+            for title, value in row.items()
+            if value is not None and title not in hidden and fits_a_cell(value)
+        }
         return shown | trial.params | {id: trial.id, status: "retracted" if trial.retracted else trial.status}
 
     return as_csv(titles, map(cells, trials, rows, strict=True), decimal)
